@@ -1,0 +1,1 @@
+"""Transformer ablation studies: one sweep file in, a table with verdicts out."""

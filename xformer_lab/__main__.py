@@ -1,0 +1,3 @@
+from xformer_lab.cli.main import main
+
+main()

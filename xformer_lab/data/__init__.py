@@ -1,0 +1,1 @@
+"""Corpora, the tokenizer, the encoded cache and batches."""

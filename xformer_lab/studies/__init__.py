@@ -1,0 +1,1 @@
+"""From a sweep file to runs, and from runs to statistics. Needs no torch."""
