@@ -1,34 +1,23 @@
 """The training split as ids: encoded once, keyed by content, and memory-mapped by every run."""
 
-import hashlib
 import json
 import random
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
 
-import numpy as np
-
-from xformer_lab.data import store
-from xformer_lab.data.corpus import Corpus, EvaluationSet, sentence_hash
+from xformer_lab.data import encoding, store
+from xformer_lab.data.corpus import Corpus, EvaluationSet
+from xformer_lab.data.encoding import Sentences, Side
 from xformer_lab.data.readers import Pair
 from xformer_lab.data.splits import MissingSplit
 from xformer_lab.data.tokenizer import Tokenizer, train_tokenizer
 from xformer_lab.errors import require
-from xformer_lab.symbols import EOS
 
-SAMPLE_PAIRS = 500_000  # what the tokenizer learns from, at most
-CHUNK_PAIRS = 50_000
+__all__ = ["Prepared", "Sentences", "prepare"]
 
-
-@dataclass(frozen=True)
-class Sentences:
-    """Sentence i is `ids[offsets[i] : offsets[i + 1]]`, and ends with EOS."""
-
-    ids: np.ndarray  # uint16, or int32 for a vocabulary that needs it
-    offsets: np.ndarray  # int64, n + 1
+SAMPLE_PAIRS = 250_000  # what the tokenizer learns from, at most
 
 
 @dataclass(frozen=True)
@@ -54,25 +43,19 @@ def prepare(corpus: Corpus, vocab_size: int | None, max_length: int) -> Prepared
     )
     tokenizer = Tokenizer((learnt / "tokenizer.model").read_bytes())
     total = int((learnt / "pairs.txt").read_text())
-    folder = store.entry(
+    encoded = store.entry(
         "encoded",
         (text.key, tokenizer.fingerprint, max_length),
         lambda folder: _encode(text, total, tokenizer, max_length, folder),
     )
 
-    summary = json.loads((folder / "summary.json").read_text())
-    src, tgt = folder / text.sides[0], folder / text.sides[-1]
+    summary = json.loads((encoded / "summary.json").read_text())
+    src, tgt = (Side(encoded / text.sides[i], tokenizer) for i in (0, -1))
     overlap = {
-        split: int((_occurs(found.sources, src) | _occurs(found.references, tgt)).sum())
+        split: int((src.holds(found.sources) | tgt.holds(found.references)).sum())
         for split, found in evaluation.items()
     }
-    sentences = [
-        Sentences(_map(side, ".ids", _id_type(tokenizer)), _map(side, ".offsets", np.int64))
-        for side in (src, tgt)
-    ]
-    return Prepared(
-        tokenizer, sentences[0], sentences[1], summary["fingerprint"], summary["dropped"], overlap
-    )
+    return Prepared(tokenizer, src.sentences(), tgt.sentences(), overlap=overlap, **summary)
 
 
 class _TrainingText:
@@ -97,17 +80,17 @@ class _TrainingText:
                 yield pair
         require(
             self.split.digest() == self.digest,
-            f"{self.split.files[0]} or its other side changed while being read. Run again.",
+            f"The files of the split {self.split.name} changed while they were read. Run again.",
         )
 
 
 def _learn(text: _TrainingText, vocab_size: int | None, folder: Path) -> None:
     sample, total = _sample(store.progress(text, "Reading"))
-    require(
-        total > 0, f"{text.split.files[0]} leaves no pairs to train on. Dropped: {text.dropped}."
-    )
+    dropped = ", ".join(f"{count} {cause}" for cause, count in text.dropped.items() if count)
+    require(total > 0, f"{text.split.files[0]} has no pairs to train on ({dropped or 'no text'}).")
     sentences = (sentence for pair in sample for sentence in pair[: len(text.sides)])
-    (folder / "tokenizer.model").write_bytes(train_tokenizer(sentences, vocab_size).model)
+    tokenizer = train_tokenizer(sentences, vocab_size)
+    (folder / "tokenizer.model").write_bytes(tokenizer.model)
     (folder / "pairs.txt").write_text(str(total))
 
 
@@ -125,66 +108,11 @@ def _sample(pairs: Iterable[Pair]) -> tuple[list[Pair], int]:
 def _encode(
     text: _TrainingText, total: int, tokenizer: Tokenizer, max_length: int, folder: Path
 ) -> None:
-    content = hashlib.sha256()
-    pairs = store.progress(text, "Encoding", total)
-    with ExitStack() as stack:
-        writers = [_SideWriter(folder / side, stack) for side in text.sides]
-        while chunk := list(islice(pairs, CHUNK_PAIRS)):
-            sides = [[pair[i] for pair in chunk] for i in range(len(writers))]
-            hashes = [_hashes(side) for side in sides]
-            content.update(np.stack(hashes, axis=1).tobytes())
-            encoded = [_ragged(tokenizer, side) for side in sides]
-            keep = np.all([lengths <= max_length for _, lengths in encoded], axis=0)
-            text.dropped["too_long"] += int((~keep).sum())
-            for writer, (ids, lengths), hashed in zip(writers, encoded, hashes, strict=True):
-                writer.append(ids[keep.repeat(lengths)], lengths[keep], hashed[keep])
+    sides = [Side(folder / name, tokenizer) for name in text.sides]
+    content, too_long = encoding.write(store.progress(text, "Encoding", total), sides, max_length)
     require(
-        text.dropped["too_long"] < total,
+        too_long < total,
         f"Every training pair has a side of more than {max_length} pieces. Raise data.max_length.",
     )
-    for side in text.sides:
-        np.memmap(folder / f"{side}.hashes", np.uint64, "r+").sort()
-    summary = {"fingerprint": content.hexdigest()[:16], "dropped": text.dropped}
+    summary = {"fingerprint": content, "dropped": text.dropped | {"too_long": too_long}}
     (folder / "summary.json").write_text(json.dumps(summary))
-
-
-def _ragged(tokenizer: Tokenizer, sentences: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    encoded = tokenizer.encode(sentences)
-    for ids in encoded:
-        ids.append(EOS)
-    lengths = np.fromiter(map(len, encoded), np.int64)
-    return np.fromiter(chain.from_iterable(encoded), _id_type(tokenizer)), lengths
-
-
-class _SideWriter:
-    def __init__(self, stem: Path, stack: ExitStack) -> None:
-        self.ids, self.offsets, self.hashes = (
-            stack.enter_context(stem.with_suffix(suffix).open("wb"))
-            for suffix in (".ids", ".offsets", ".hashes")
-        )
-        self.end = 0
-        self.offsets.write(np.int64(0).tobytes())
-
-    def append(self, ids: np.ndarray, lengths: np.ndarray, hashes: np.ndarray) -> None:
-        self.ids.write(ids.tobytes())
-        self.offsets.write((self.end + lengths.cumsum(dtype=np.int64)).tobytes())
-        self.hashes.write(hashes.tobytes())
-        self.end += len(ids)
-
-
-def _id_type(tokenizer: Tokenizer) -> type:
-    return np.uint16 if tokenizer.size <= 2**16 else np.int32
-
-
-def _map(stem: Path, suffix: str, dtype: type) -> np.ndarray:
-    return np.memmap(stem.with_suffix(suffix), dtype, "r")
-
-
-def _hashes(sentences: Sequence[str]) -> np.ndarray:
-    return np.frombuffer(b"".join(map(sentence_hash, sentences)), np.uint64)
-
-
-def _occurs(sentences: Sequence[str], side: Path) -> np.ndarray:
-    """Which of `sentences` are among the training sentences of that side."""
-    trained, wanted = _map(side, ".hashes", np.uint64), _hashes(sentences)
-    return np.searchsorted(trained, wanted, "right") > np.searchsorted(trained, wanted, "left")

@@ -86,7 +86,9 @@ class Corpus:
         else:
             found = self.split(getattr(self, split))
             name, pairs = found.name, self._rows(found)
-            require(bool(pairs), f"{found.files[0]} holds no sentences.")
+            for side, code in enumerate(self.languages):
+                if not any(pair[side] for pair in pairs):  # such as a blind test set
+                    raise MissingSplit(f"{found.files[0]}: the split has no {code} sentences.")
         sources, references = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         return EvaluationSet(name, sources, references, fingerprint(sources, references))
 

@@ -10,7 +10,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,15 @@ Pair = tuple[str, str]
 Languages = tuple[str, str]
 Lines = Iterator[tuple[int, str]]  # numbered from 1
 
+_HEADER_WITHIN = 10  # lines, which leaves room for a title and notes above it
 # How spreadsheets and pandas save a TSV cell that holds a quote. Any other quote is text.
 _ESCAPED_CELL = re.compile(r'"[^"]*(?:""[^"]*)+"')
 
 
 def tidy(text: str) -> str:
     """`text` with one space for each run of white space, which neither BLEU nor chrF sees."""
+    if text.isprintable() and "  " not in text:  # most lines, at a third of the cost
+        return text.strip()
     return " ".join(text.split())
 
 
@@ -111,20 +114,15 @@ def _columns(names: Iterable[str], languages: Languages, where: str) -> tuple[in
 def _header(path: Path, lines: Lines, languages: Languages) -> tuple[str, str, list[str], int]:
     """Consumes `lines` up to the header, and returns its text, separator, cells and number."""
     separators = "\t,;|" if form(path) == "tsv" else ",;\t|"
-    first = None
-    for number, line in lines:
-        rows = {
-            separator: [cell.strip().strip('"') for cell in line.split(separator)]
-            for separator in separators
-        }
-        for separator, cells in rows.items():
+    passed = []
+    for number, line in islice(((n, line) for n, line in lines if line.strip()), _HEADER_WITHIN):
+        for separator in separators:
+            cells = [cell.strip().strip('"') for cell in line.split(separator)]
             if all(_matches(tuple(cells), languages)):
                 return line, separator, cells, number
-        first = first or (line.strip() and (number, line))
-        if number >= 20:  # room for a title and notes above the header
-            break
-    require(bool(first), f"{path} is empty.")
-    number, line = first
+        passed.append((number, line))
+    require(bool(passed), f"{path} is empty.")
+    number, line = passed[0]
     raise UserError(
         f"{path}, line {number}: expected a header that names the columns "
         f"{' and '.join(dict.fromkeys(languages))} (data.src and data.tgt), and found "
@@ -145,7 +143,7 @@ def _read_delimited(path: Path, languages: Languages) -> Iterator[Pair]:
             continue
         if len(cells) != len(header):
             raise UserError(
-                f"{path}, line {number}: {len(cells)} fields, where the header has {len(header)}. "
+                f"{path}, line {number}: the header has {len(header)} fields, this {len(cells)}. "
                 f"A field is missing, or a sentence holds the separator {separator!r}."
             )
         yield cells[src], cells[tgt]

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -88,8 +89,9 @@ def _build(folder: Path, build: Callable[[Path], object]) -> None:
 
 def progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
     """`items`, with a bar on standard error if that is a terminal."""
-    from tqdm import tqdm
+    if not sys.stderr.isatty():
+        return iter(items)
+    from rich.console import Console
+    from rich.progress import track
 
-    return iter(
-        tqdm(items, doing, total, leave=False, unit=" pairs", unit_scale=True, disable=None)
-    )
+    return iter(track(items, doing, total, console=Console(stderr=True), transient=True))
