@@ -1,0 +1,173 @@
+"""The study in plain sentences: what it found, and what a reader should know before trusting it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xformer_lab.report import table as t
+from xformer_lab.report.ablation import TONES, cost_ratios
+from xformer_lab.report.breakdowns import agreement, departures, effect_name, effect_verdict
+from xformer_lab.studies.comparison import Comparison, Verdict
+from xformer_lab.studies.outcome import Outcome
+from xformer_lab.studies.statistics import ALPHA
+
+
+@dataclass(frozen=True)
+class Finding:
+    lead: str
+    text: str
+    tone: str = ""
+
+
+def findings(outcome: Outcome) -> list[Finding]:
+    makers = (_baseline, _called, _within_noise, _diverged, _undecided, _effects, _paper)
+    return [finding for make in makers for finding in make(outcome)]
+
+
+def _with(outcome: Outcome, *verdicts: Verdict) -> list[Comparison]:
+    return [row for row in outcome.rows if row.verdict in verdicts]
+
+
+def _names(rows: Sequence[Comparison]) -> str:
+    return t.listed([row.arm.label for row in rows])
+
+
+def _are(rows: Sequence[Comparison], what: str) -> str:
+    return f"{t.counted(len(rows), 'variant')} {'is' if len(rows) == 1 else 'are'} {what}:"
+
+
+def _baseline(outcome: Outcome) -> Iterator[Finding]:
+    scores, lead = outcome.scores(outcome.baseline), f"The baseline, {outcome.baseline.label},"
+    if scores:
+        score = t.spread_cell(scores, outcome.metric).text
+        seeds = t.counted(len(scores), "seed")
+        yield Finding(lead, f"has {outcome.metric.name} {score} over {seeds}.")
+    else:
+        yield Finding(lead, "has no score, so nothing is compared. --baseline chooses another.")
+
+
+def _called(outcome: Outcome) -> Iterator[Finding]:
+    noise = outcome.sentences.noise if outcome.sentences else {}
+    resampled = noise if outcome.sentences and outcome.sentences.metric == outcome.metric else {}
+    for verdict in (Verdict.BETTER, Verdict.WORSE):
+        rows = sorted(_with(outcome, verdict), key=lambda row: -abs(row.difference or 0))
+        if not rows:
+            continue
+        parts = []
+        for row in rows:
+            ratios = cost_ratios(row.arm, outcome.baseline)
+            nouns = {"parameters": "parameters", "train_flops": "compute"}
+            cost = ", ".join(f"{ratio:.2f}× the {nouns[name]}" for name, ratio in ratios.items())
+            size = t.number(abs(row.difference or 0), outcome.metric)
+            unit = "" if parts else f" {outcome.metric.name}"
+            parts.append(f"{row.arm.label} by {size}{unit}" + (f" ({cost})" if cost else ""))
+        text = f"{t.listed(parts)}."
+        if local := [row for row in rows if row.arm in resampled and resampled[row.arm].p > ALPHA]:
+            text += f" For {_names(local)}, other sentences might give another answer."
+        yield Finding(_are(rows, verdict), text, TONES[verdict])
+
+
+def _within_noise(outcome: Outcome) -> Iterator[Finding]:
+    if not (rows := _with(outcome, Verdict.NOISE)):
+        return
+    sizes = sorted(row.detectable or 0 for row in rows)
+    span = " to ".join(dict.fromkeys(t.number(x, outcome.metric) for x in (sizes[0], sizes[-1])))
+    text = (
+        f"{_names(rows)}. That does not show equality: the smallest difference that this study "
+        f"would reliably detect is {span} {outcome.metric.name}"
+        f"{', depending on the row' if len(rows) > 1 else ''}."
+    )
+    if close := [row for row in rows if row.estimate and row.estimate.p <= ALPHA]:
+        text += (
+            f" For {_names(close)} the interval leaves out zero, but not by enough to survive "
+            "the correction. More seeds would settle it."
+        )
+    yield Finding(_are(rows, "within noise"), text)
+
+
+def _diverged(outcome: Outcome) -> Iterator[Finding]:
+    arms = [row.arm for row in outcome.rows if row.arm.divergence]
+    if arms:
+        parts = [
+            f"{a.label} ({a.count('diverged')} of {t.counted(len(a.runs), 'seed')})" for a in arms
+        ]
+        flattered = any(arm.divergence < 1 for arm in arms)
+        caution = " The mean of the seeds that survived flatters a row." if flattered else ""
+        yield Finding("Training diverged", f"in {t.listed(parts)}.{caution}", "worse")
+
+
+def _undecided(outcome: Outcome) -> Iterator[Finding]:
+    by_reason: dict[str, list[Comparison]] = {}
+    for row in _with(outcome, Verdict.NONE, Verdict.INCOMPARABLE):
+        by_reason.setdefault(row.reason, []).append(row)
+    for reason, rows in by_reason.items():
+        yield Finding("No verdict", f"for {_names(rows)}: {reason}.")
+
+
+def _effects(outcome: Outcome) -> Iterator[Finding]:
+    if not outcome.factorial or len(outcome.factorial.seeds) < 2:
+        return
+    metric = outcome.metric
+    clear = [e for e in outcome.factorial.effects if effect_verdict(e, metric) != Verdict.NOISE]
+    if not clear:
+        yield Finding("Over the whole grid,", "no main effect or interaction stands out of noise.")
+    for lead, single in (("Main effects", True), ("Interactions", False)):
+        parts = [
+            f"{effect_name(effect)} ({t.number(effect.value, metric, signed=True)})"
+            for effect in clear
+            if (len(effect.levels) == 1) == single
+        ]
+        if parts:
+            yield Finding(lead, f"on {metric.name} that stand out of noise: {t.listed(parts)}.")
+
+
+def _paper(outcome: Outcome) -> Iterator[Finding]:
+    if published := outcome.published:
+        text = f"our {agreement(published.series[0])}.{departures(published)}"
+        yield Finding("Beside Table 3,", text)
+
+
+def notes(outcome: Outcome) -> list[str]:
+    found = [*_mishaps(outcome), *outcome.study.notes, *_tuning(outcome), *_data(outcome)]
+    if outcome.factorial and not outcome.factorial.seeds:
+        found.append("The rows form a grid, but its effects need a seed that every row has scored.")
+    return list(dict.fromkeys(found))
+
+
+def _mishaps(outcome: Outcome) -> Iterator[str]:
+    """Every run that did not finish, with its cause. Runs with one cause share a note."""
+    causes: dict[tuple[str, str], dict[str, list[str]]] = {}
+    for arm in outcome.study.arms:
+        for result in (run.result for run in arm.runs if not run.finished):
+            cause = " ".join((result.error or "").split()).rstrip(".")
+            rows = causes.setdefault((result.status, cause), {})
+            rows.setdefault(arm.label, []).append(str(result.seed))
+    for (status, cause), rows in causes.items():
+        who = [f"{label} (seed{'s' * (len(s) > 1)} {', '.join(s)})" for label, s in rows.items()]
+        verb = "stopped early or still running" if status == "interrupted" else status
+        yield f"{t.listed(who)} {verb}" + (f": {cause}." if cause else ".")
+
+
+def _tuning(outcome: Outcome) -> Iterator[str]:
+    for edge in ("lowest", "highest"):
+        if labels := [tuning.label for tuning in outcome.tunings if tuning.edge == edge]:
+            yield (
+                f"For {t.listed(labels)} the best learning rate is the {edge} tried, "
+                "so a better one may lie beyond it."
+            )
+    if outcome.tunings and outcome.split == "val":
+        yield (
+            "Learning rates were chosen on these same scores. The verdicts allow for that and the "
+            "intervals do not; --split test avoids it."
+        )
+
+
+def _data(outcome: Outcome) -> Iterator[str]:
+    results = [run.result for run in outcome.study.runs]
+    for data in (result.data for result in results):
+        name = data.get("label", "the data")
+        if dropped := [f"{n:,} {why}" for why, n in data.get("dropped", {}).items() if n]:
+            yield f"Training pairs dropped from {name}: {t.listed(dropped).replace('_', ' ')}."
+        if overlap := [f"{n:,} in {split}" for split, n in data.get("overlap", {}).items() if n]:
+            yield f"Evaluation sentences of {name} that are also trained on: {t.listed(overlap)}."
+    if len({str(r.hardware) for r in results if r.hardware and r.status == "finished"}) > 1:
+        yield "The runs used different hardware or threads, so their times do not compare."
