@@ -109,7 +109,11 @@ class Corpus:
         folder = Path(str(self.path)).expanduser()
         if folder.is_file():
             raise UserError(f"data.path {folder} is a file. Give the folder that holds the splits.")
-        require(folder.is_dir(), f"data.path: there is no folder {folder.absolute()}.")
+        require(
+            folder.is_dir(),
+            f"data.path: there is no folder {folder.absolute()}. (A Hugging Face id is owner/name, "
+            "where the current folder holds nothing called owner.)",
+        )
         return folder
 
     def _split_names(self) -> list[str]:

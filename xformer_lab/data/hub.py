@@ -60,14 +60,14 @@ def _addresses(dataset: str, languages: Languages) -> dict[str, list[str]]:
 
 
 def _config(dataset: str, configs: list[str], languages: Languages) -> str:
-    wanted = [*splits.pair_names(languages), *languages[:1], "default"]
-    found = [name for name in wanted if name in configs] or configs
+    if found := splits.configuration(configs, languages):
+        return found
     require(
-        found is not configs or len(configs) == 1,
-        f"{dataset} has no configuration named {wanted[0]}, in either order. "
+        "default" in configs or len(configs) == 1,
+        f"{dataset} has no single configuration for {' and '.join(dict.fromkeys(languages))}. "
         f"It has {', '.join(configs[:20])}.",
     )
-    return found[0]
+    return "default" if "default" in configs else configs[0]
 
 
 @contextmanager
@@ -79,5 +79,5 @@ def _explained(dataset: str) -> Iterator[None]:
     except Exception as error:  # `datasets` and its HTTP clients share no narrower class
         raise UserError(
             f"data.path {dataset} is not a folder, and could not be fetched from the Hugging Face "
-            f"Hub: {error}\nWhat was downloaded is kept, and the same command carries on."
+            f"Hub: {error}\nCheck the name and the connection. Finished downloads are kept."
         ) from None

@@ -29,7 +29,8 @@ class Split:
     def digest(self) -> str:
         """Identifies the files by their bytes: sizes and dates can miss an edit."""
         with ThreadPoolExecutor() as pool:
-            return fingerprint([form(f) for f in self.files], list(pool.map(_sha256, self.files)))
+            contents = list(pool.map(_sha256, self.files))
+        return fingerprint(self.name, [form(file) for file in self.files], contents)
 
 
 def _sha256(path: Path) -> str:
@@ -47,9 +48,18 @@ def tables(name: str, files: Sequence[Path], languages: Languages) -> Split:
     )
 
 
-def pair_names(languages: Languages) -> list[str]:
+def configuration(names: Sequence[str], languages: Languages) -> str | None:
+    """Which of a dataset's parts, named as `de-en` is, holds the languages."""
+    for wanted in _pair_names(languages):
+        if wanted in names:
+            return wanted
+    holding = [name for name in names if set(languages) <= set(name.split("-"))]
+    return holding[0] if len(holding) == 1 else None
+
+
+def _pair_names(languages: Languages) -> list[str]:
     src, tgt = languages
-    return list(dict.fromkeys([f"{src}-{tgt}", f"{tgt}-{src}"]))
+    return [src] if src == tgt else [f"{src}-{tgt}", f"{tgt}-{src}"]
 
 
 def spellings(name: str, present: Callable[[str], object], where: object) -> str | None:
@@ -98,11 +108,12 @@ def missing(
 
 def _listing(folder: Path, languages: Languages) -> list[Path]:
     """The files of `folder`, and of the folders in it where the Hub keeps a dataset's files."""
-    inner = [folder / name for name in pair_names(languages)]
-    if sum(path.is_dir() for path in inner) == 2:
-        del inner[1]
+    if not folder.is_dir():
+        return []
     try:
-        folders = [path for path in (folder, *inner, folder / "data") if path.is_dir()]
+        inner = [path.name for path in folder.iterdir() if path.is_dir()]
+        chosen = ("data", configuration(inner, languages))
+        folders = [folder, *(folder / name for name in sorted(inner) if name in chosen)]
         return [file for path in folders for file in sorted(path.iterdir()) if not file.is_dir()]
     except OSError as error:
         raise UserError(f"{folder} cannot be read: {error.strerror}.") from None
@@ -118,7 +129,7 @@ def _matching(files: Iterable[Path], pattern: str) -> list[Path]:
 
 def _prefix(stem: str, languages: Languages) -> str:
     """Matches `train` and `train.de-en`."""
-    return rf"{re.escape(stem)}(?:\.(?:{'|'.join(map(re.escape, pair_names(languages)))}))?"
+    return rf"{re.escape(stem)}(?:\.(?:{'|'.join(map(re.escape, _pair_names(languages)))}))?"
 
 
 def _side(files: list[Path], stem: str, code: str, languages: Languages) -> Path | None:
@@ -131,15 +142,16 @@ def _side(files: list[Path], stem: str, code: str, languages: Languages) -> Path
 
 def _table_splits(files: list[Path], stem: str, languages: Languages) -> list[Split]:
     """One split for each whole table, and one for each set of shards."""
-    pattern = rf"{_prefix(stem, languages)}(?:{_SHARD})?(?P<end>\.(?:{'|'.join(TABLES)})(?:\.gz)?)"
-    groups: dict[tuple[object, ...], list[tuple[int, Path]]] = {}
+    pattern = rf"{_prefix(stem, languages)}(?:{_SHARD})?\.(?:{'|'.join(TABLES)})(?:\.gz)?"
+    groups: dict[tuple[Path, int], list[tuple[int, Path]]] = {}
     for file in files:
         if match := re.fullmatch(pattern, file.name, re.IGNORECASE):
-            key = (file.parent, match["end"] if match["shard"] else file.name, match["shards"] or 1)
-            groups.setdefault(key, []).append((int(match["shard"] or 0), file))
-    for (parent, _, expected), shards in groups.items():
+            whole = file.with_name(form(file)) if match["shard"] else file
+            shards = groups.setdefault((whole, int(match["shards"] or 1)), [])
+            shards.append((int(match["shard"] or 0), file))
+    for (whole, expected), shards in groups.items():
         require(
-            len(shards) == int(str(expected)),
-            f"{parent} has {len(shards)} shards of {stem}, and their names say {expected}.",
+            len(shards) == expected,
+            f"{whole.parent} has {len(shards)} shards of {stem}, and their names say {expected}.",
         )
     return [tables(stem, [f for _, f in sorted(shards)], languages) for shards in groups.values()]

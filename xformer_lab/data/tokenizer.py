@@ -15,6 +15,7 @@ from xformer_lab.symbols import BOS, EOS, PAD, UNK
 
 DEFAULT_VOCAB_SIZE = 8000
 BYTES_FROM = 1000  # a smaller vocabulary has better uses for 256 pieces than spelling out bytes
+_LONGEST_WORD = 1000  # characters; the trainer skips what is over 4,192 bytes
 
 
 class Tokenizer:
@@ -30,7 +31,8 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids of each text, with no BOS or EOS."""
-        return self._processor.encode([tidy(text) for text in texts])
+        # SentencePiece cannot tell its own mark for a space from one in the text.
+        return self._processor.encode([tidy(text.replace("▁", " ")) for text in texts])
 
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
         # Byte pieces can spell a line break, which would put the output out of step.
@@ -74,7 +76,7 @@ def _train(words: Counter[str], size: int, spell_bytes: bool) -> Tokenizer:
     # Web text holds thousands of stray characters, which bytes can spell.
     spell_rare = spell_bytes and len(set().union(*words)) > 256
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=(f"{word}\t{count}" for word, count in sorted(words.items())),
+        sentence_iterator=(f"{word[:_LONGEST_WORD]}\t{n}" for word, n in sorted(words.items())),
         input_format="tsv",
         model_writer=model,
         model_type="bpe",
