@@ -53,7 +53,7 @@ def ablation_table(outcome: Outcome) -> Table:
     if "Detectable" in shown:
         caption.append("Detectable: the smallest true difference found 4 times in 5.")
     if any(cost_ratios(arm, outcome.baseline) for arm in arms):
-        caption.append(f"× marks size or compute over {UNEQUAL:.0%} from the baseline's.")
+        caption.append(f"A ratio marks size or compute over {UNEQUAL:.0%} from the baseline's.")
     return Table("Results", " ".join(caption), columns, _footnotes(outcome, [metric, *others]))
 
 
@@ -84,6 +84,7 @@ def _setting_columns(outcome: Outcome) -> list[Column]:
                 change[RATE] = row.arm.settings[RATE]
     changed = dict.fromkeys(key for change in changes for key in change)
     keys = [key for key in baseline.settings | changed if key in changed]
+    keys.sort(key=lambda key: not key.startswith("model."))
     shown = [baseline.settings, *changes[1:]]
     settings = [
         Column(t.short(key), [_setting(s[key]) if key in s else Cell() for s in shown], "setting")

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xformer_lab.report import table as t
-from xformer_lab.report.ablation import TONES, cost_ratios
+from xformer_lab.report.ablation import TONES, cost_ratios, interval
 from xformer_lab.report.breakdowns import agreement, departures, effect_name, effect_verdict
 from xformer_lab.studies.comparison import Comparison, Verdict
 from xformer_lab.studies.outcome import Outcome
 from xformer_lab.studies.statistics import ALPHA
+
+_SPELT_OUT = 6  # rows with one verdict that get a line of their own
 
 
 @dataclass(frozen=True)
@@ -16,10 +18,11 @@ class Finding:
     lead: str
     text: str
     tone: str = ""
+    items: tuple[str, ...] = ()  # a list that completes the sentence
 
 
 def findings(outcome: Outcome) -> list[Finding]:
-    makers = (_baseline, _called, _within_noise, _diverged, _undecided, _effects, _paper)
+    makers = (_baseline, _called, _local, _within_noise, _diverged, _undecided, _effects, _paper)
     return [finding for make in makers for finding in make(outcome)]
 
 
@@ -46,24 +49,38 @@ def _baseline(outcome: Outcome) -> Iterator[Finding]:
 
 
 def _called(outcome: Outcome) -> Iterator[Finding]:
-    noise = outcome.sentences.noise if outcome.sentences else {}
-    resampled = noise if outcome.sentences and outcome.sentences.metric == outcome.metric else {}
     for verdict in (Verdict.BETTER, Verdict.WORSE):
         rows = sorted(_with(outcome, verdict), key=lambda row: -abs(row.difference or 0))
-        if not rows:
-            continue
-        parts = []
-        for row in rows:
-            ratios = cost_ratios(row.arm, outcome.baseline)
-            nouns = {"parameters": "parameters", "train_flops": "compute"}
-            cost = ", ".join(f"{ratio:.2f}× the {nouns[name]}" for name, ratio in ratios.items())
-            size = t.number(abs(row.difference or 0), outcome.metric)
-            unit = "" if parts else f" {outcome.metric.name}"
-            parts.append(f"{row.arm.label} by {size}{unit}" + (f" ({cost})" if cost else ""))
-        text = f"{t.listed(parts)}."
-        if local := [row for row in rows if row.arm in resampled and resampled[row.arm].p > ALPHA]:
-            text += f" For {_names(local)}, other sentences might give another answer."
-        yield Finding(_are(rows, verdict), text, TONES[verdict])
+        items = [_difference(outcome, row) for row in rows[:_SPELT_OUT]]
+        if rest := rows[_SPELT_OUT:]:
+            items.append(f"By less: {_names(rest)}.")
+        if rows:
+            yield Finding(_are(rows, verdict), "", TONES[verdict], tuple(items))
+
+
+def _difference(outcome: Outcome, row: Comparison) -> str:
+    metric, changes = outcome.metric, t.spelt(row.arm.changes(outcome.baseline))
+    ends = interval(row)
+    assert ends and row.difference is not None
+    by_ratio: dict[str, list[str]] = {}
+    for name, ratio in cost_ratios(row.arm, outcome.baseline).items():
+        by_ratio.setdefault(f"{ratio:.2f}×", []).append(name.replace("train_flops", "compute"))
+    costs = [f"{ratio} the {t.listed(names)}" for ratio, names in by_ratio.items()]
+    said = changes in ("", t.short(row.arm.label))
+    return (
+        f"{row.arm.label}{'' if said else f' ({changes})'}: "
+        f"{t.number(row.difference, metric, signed=True)} {metric.name} "
+        f"(95% interval {t.between(ends, metric)}){', with ' if costs else ''}{t.listed(costs)}."
+    )
+
+
+def _local(outcome: Outcome) -> Iterator[Finding]:
+    if outcome.sentences and outcome.sentences.metric == outcome.metric:
+        doubtful = {arm for arm, noise in outcome.sentences.noise.items() if noise.p > ALPHA}
+        called = _with(outcome, Verdict.BETTER, Verdict.WORSE)
+        if rows := [row for row in called if row.arm in doubtful]:
+            text = f"for {_names(rows)}: there the difference is within test-set noise."
+            yield Finding("Other sentences might give another answer", text)
 
 
 def _within_noise(outcome: Outcome) -> Iterator[Finding]:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from xformer_lab.report.document import Document
+from xformer_lab.report.drawing import Picture
+from xformer_lab.report.findings import Finding
 from xformer_lab.report.table import Cell, Table, printable, rows_of
 
 # An underscore inside a word is plain text already. A leading mark could open a list or a heading.
@@ -16,23 +18,28 @@ def escape(text: str) -> str:
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
 
 
-def render(document: Document, figures: Mapping[str, str]) -> str:
-    """`figures` has the title of each image by its path."""
+def render(document: Document, figures: Mapping[str, Picture]) -> str:
+    """`figures` are by the path of their image."""
     blocks = [f"# {escape(document.title)}", escape(document.subtitle)]
     if document.warning:
         blocks.append(f"**{escape(document.warning)}**")
-    blocks.append("\n".join(f"- **{escape(f.lead)}** {escape(f.text)}" for f in document.findings))
+    blocks.append("\n".join(map(_finding, document.findings)))
     blocks += _section(document.table)
     if document.notes:
         blocks += ["## Notes", "\n".join(f"- {escape(note)}" for note in document.notes)]
     for table in document.breakdowns:
         blocks += _section(table)
-    if figures:
-        blocks += ["## Figures", *(f"![{escape(name)}]({path})" for path, name in figures.items())]
+    for path, picture in figures.items():
+        blocks += [f"## {picture.title}", picture.caption, f"![{picture.title}]({path})"]
     blocks.append("## To repeat this study")
     for name, lines in document.provenance.items():
         blocks += [f"{name}:", "\n".join(f"    {printable(line)}" for line in lines)]
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _finding(finding: Finding) -> str:
+    head = f"- **{escape(finding.lead)}** {escape(finding.text)}".rstrip()
+    return "\n".join([head, *(f"  - {escape(item)}" for item in finding.items)])
 
 
 def _section(table: Table) -> Iterator[str]:

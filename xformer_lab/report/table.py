@@ -100,7 +100,7 @@ def duration(seconds: float) -> str:
 
 
 def short(key: str) -> str:
-    return key.removeprefix("model.")
+    return re.sub(r"^(model|trainer)\.", "", key)
 
 
 def spelt(settings: Settings) -> str:

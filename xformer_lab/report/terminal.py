@@ -39,7 +39,8 @@ def show(document: Document, console: Console) -> None:
     bullets = Grid.grid(padding=(0, 1))
     bullets.add_column()
     bullets.add_column(overflow="fold")
-    for finding in document.findings:
+    # Those that list rows only repeat the table above.
+    for finding in (finding for finding in document.findings if not finding.items):
         lead = (printable(finding.lead), _STYLES.get(finding.tone, "bold"))
         bullets.add_row("-", Text.assemble(lead, " ", printable(finding.text)))
     for note in document.notes:

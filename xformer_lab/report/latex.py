@@ -1,0 +1,111 @@
+"""report.tex: a document that pdflatex compiles, whose tables can be pasted into a paper."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+from xformer_lab.report.document import Document
+from xformer_lab.report.table import Cell, Column, Table, printable, rows_of
+
+_ROWS_A_PAGE = 26
+
+_PREAMBLE = r"""\documentclass{article}
+\usepackage[a4paper,landscape,margin=18mm]{geometry}
+\usepackage{booktabs,graphicx}
+\setlength{\parindent}{0pt}
+\setlength{\tabcolsep}{4pt}
+\raggedright
+\begin{document}"""
+
+_SYMBOLS = {
+    **{character: f"\\{character}" for character in "&%#_{}$"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    # After \\ or a rule, these would be read as its argument.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "Δ": r"$\Delta$",
+    "†": r"$\dagger$",
+    "·": r"$\cdot$",
+    "–": "--",
+    "ß": r"\ss{}",
+}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+
+
+def escape(text: str) -> str:
+    return "".join(map(_character, re.sub("-(?=-)", "-\u200c", printable(text))))
+
+
+def _character(character: str) -> str:
+    """What the default fonts lack is shown by its code, so that the file always compiles."""
+    if character == "\u200c":
+        return "{}"
+    if character in _SYMBOLS or character.isascii():
+        return _SYMBOLS.get(character, character)
+    letter, *marks = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    return f"{{[U+{ord(character):04X}]}}"
+
+
+def render(document: Document) -> str:
+    blocks = [_PREAMBLE, f"\\section*{{{escape(document.title)}}}", escape(document.subtitle)]
+    if document.warning:
+        blocks.append(f"\\textbf{{{escape(document.warning)}}}")
+    items = [
+        f"\\textbf{{{escape(f.lead)}}} {escape(f.text)}{_itemize(map(escape, f.items))}"
+        for f in document.findings
+    ]
+    blocks.append(_itemize([*items, *map(escape, document.notes)]))
+    for table in (document.table, *document.breakdowns):
+        blocks += _floats(table, document.warning)
+    return "\n\n".join([*blocks, r"\end{document}"]) + "\n"
+
+
+def _itemize(items: Iterable[str]) -> str:
+    body = "".join(f"\\item {item}\n" for item in items)
+    return f"\n\\begin{{itemize}}\n{body}\\end{{itemize}}" if body else ""
+
+
+def _floats(table: Table, warning: str) -> Iterator[str]:
+    columns = table.without("changes")
+    rows = [" & ".join(map(_cell, row, columns)) + r" \\" for row in rows_of(columns)]
+    # The caption repeats the warning, since a table is often copied out alone.
+    caption = escape(
+        " ".join([f"{table.title}.", table.caption, *table.footnotes, warning]).strip()
+    )
+    alignment = "".join("r" if column.kind == "number" else "l" for column in columns)
+    for start in range(0, len(rows), _ROWS_A_PAGE):
+        lines = [
+            r"\begin{table}[!htbp]",
+            r"\centering",
+            f"\\caption{{{'Continued.' if start else caption}}}",
+            r"\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            f"\\begin{{tabular}}{{{alignment}}}",
+            r"\toprule",
+            " & ".join(escape(column.title) for column in columns) + r" \\",
+            r"\midrule",
+            *rows[start : start + _ROWS_A_PAGE],
+            r"\bottomrule",
+            r"\end{tabular}}",
+            r"\end{table}",
+        ]
+        yield "\n".join(lines)
+
+
+def _cell(cell: Cell, column: Column) -> str:
+    text, detail = escape(cell.text), escape(cell.detail)
+    if column.kind == "number":
+        text, detail = (part.replace("-", "$-$") for part in (text, detail))
+    if cell.tone:
+        text = f"\\textbf{{{text}}}"
+    return f"{text} {{\\scriptsize ({detail})}}" if detail else text
