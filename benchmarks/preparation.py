@@ -2,7 +2,7 @@
 
     python benchmarks/preparation.py [--pairs 4500000] [--vocab_size 37000]
 
-The text is generated in a temporary folder (about 2.2 GB with its cache), which is removed.
+The text is generated in a temporary folder (about 2.5 GB with its cache), which is removed.
 """
 
 import argparse
