@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pkgutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,10 @@ def part_class(kind: str, name: str) -> type:
         "." in name,
         f"model.{kind} is {', '.join(built_in(kind))} or a class path, not {name!r}."
         + suggestion(name, built_in(kind)),
+    )
+    require(
+        name.partition(".")[0] not in sys.stdlib_module_names and "__main__" not in name,
+        f"model.{kind}: {name} is in a module of Python's own. Give your file another name.",
     )
     try:
         found = pkgutil.resolve_name(name)

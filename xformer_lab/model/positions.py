@@ -29,6 +29,13 @@ class Positions(nn.Module):
         """What to add to self-attention's scores, [H, ...], for key minus query positions [...]."""
         return None
 
+    def require_room(self, length: int, what: str = "A sentence") -> None:
+        require(
+            self.limit is None or length <= self.limit,
+            f"{what} has {length} tokens, and the position table has {self.limit} rows. "
+            "Train with a larger model.positions.init_args.length.",
+        )
+
 
 def _angles(positions: Tensor, width: int, base: float, like: Tensor) -> Tensor:
     """pos / base^(2i / width), [T, ceil(width / 2)], in at least single precision."""

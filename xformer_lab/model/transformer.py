@@ -89,7 +89,7 @@ class Stack(nn.Module):
     ) -> Tensor:
         start = 0 if cache is None else cache.length
         length = start + x.size(1)
-        self.require_room(length)
+        self.positions.require_room(length)
         scope = Scope(x.size(1), length, x.device, padding, self.causal, start, self.positions)
         x = self.dropout(self.positions.embed(x, scope.query_positions))
         for layer in self.layers:
@@ -97,14 +97,6 @@ class Stack(nn.Module):
         if cache is not None:
             cache.length = length
         return x if self.final_norm is None else self.final_norm(x)
-
-    def require_room(self, length: int, what: str = "A sentence") -> None:
-        limit = self.positions.limit
-        require(
-            limit is None or length <= limit,
-            f"{what} has {length} tokens, and the position table has {limit} rows. "
-            "Train with a larger model.positions.init_args.length.",
-        )
 
 
 class Transformer(nn.Module):

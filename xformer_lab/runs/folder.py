@@ -67,9 +67,11 @@ class RunFolder:
 
     def config(self) -> dict[str, Any]:
         try:
-            return yaml.load(self.config_file.read_bytes(), yaml.CSafeLoader)
+            config = yaml.load(self.config_file.read_bytes(), yaml.CSafeLoader)
         except yaml.YAMLError as error:
             raise UserError(f"{self.config_file} is damaged: {error}") from None
+        require(isinstance(config, dict), f"{self.config_file} is damaged: it holds no settings.")
+        return config
 
     def result(self) -> Result:
         require(self.exists(), f"{self.path} is not a run folder: it has no result.json.")

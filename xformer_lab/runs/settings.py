@@ -12,6 +12,8 @@ _TRAINER_RECIPE = {
     "min_steps",
     "min_epochs",
     "max_time",
+    "limit_train_batches",
+    "fast_dev_run",
     "precision",
     "callbacks",
     "gradient_clip_val",
