@@ -15,6 +15,7 @@ COMMANDS = {
     "validate": ("commands.validate", "score a trained model on the validation set"),
     "test": ("commands.test", "score a trained model on the test set, and record the scores"),
     "translate": ("translate.main", "translate standard input, line by line"),
+    "analyze": ("analyze.main", "rank collapse, paths, attention maps and head importance"),
     "dashboard": ("dashboard.main", "build a W&B workspace for a sweep"),
     "init": ("init.main", "copy the shipped experiments and sweeps into a folder"),
 }
