@@ -26,6 +26,15 @@ SIGNATURES = {
     "chrf": "nrefs:1|case:mixed|eff:yes|nc:6|nw:0|space:no|version:2.6.0",
 }
 DATA = {"label": "made-up en-de", "fingerprint": "train", "tokenizer": "pieces", "pairs": 900}
+HOSTILE = [
+    "<script>alert(1)</script>",
+    "a|b_c _d_ & $e^{$",
+    "../../up",
+    "=1+cmd|' /C calc'!A0",
+    "[bold]x[/red] [a](b) *c* `d`",
+    '\\input{x} %#~ "q" --',
+    "1. Größe 中文 {{7*7}}",
+]
 
 
 def sentences(count, seed=0, longest=14):

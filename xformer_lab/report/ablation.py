@@ -14,7 +14,11 @@ from xformer_lab.studies.tuning import RATE
 
 # A row whose size or compute is further than this from the baseline's says so.
 UNEQUAL = 0.1
-TONES = {Verdict.BETTER: "better", Verdict.WORSE: "worse", Verdict.DIVERGED: "worse"}
+TONES: dict[str, str] = {
+    Verdict.BETTER: "better",
+    Verdict.WORSE: "worse",
+    Verdict.DIVERGED: "worse",
+}
 SPLIT_NAMES = {"val": "validation set", "test": "test set"}
 
 
@@ -85,12 +89,15 @@ def _setting_columns(outcome: Outcome) -> list[Column]:
     changed = dict.fromkeys(key for change in changes for key in change)
     keys = [key for key in baseline.settings | changed if key in changed]
     keys.sort(key=lambda key: not key.startswith("model."))
-    shown = [baseline.settings, *changes[1:]]
+    shown = [
+        {key: baseline.settings[key] for key in keys if key in baseline.settings},
+        *changes[1:],
+    ]
     settings = [
         Column(t.short(key), [_setting(s[key]) if key in s else Cell() for s in shown], "setting")
         for key in keys
     ]
-    return [Column("Changes", [Cell(t.spelt(c)) for c in changes], "changes"), *settings]
+    return [Column("Settings", [Cell(t.spelt(s)) for s in shown], "changes"), *settings]
 
 
 def _setting(value: object) -> Cell:

@@ -29,7 +29,7 @@ def forest_figure(forest: Forest, warning: str) -> Picture:
         if line.sentences:
             axes.plot(line.sentences, (y, y), color=LIGHT, lw=7, solid_capstyle="butt")
         if line.seeds:
-            axes.plot(line.seeds, (y, y), color=colour, lw=1.4)
+            axes.plot(line.seeds, (y, y), color=colour, lw=1.4, solid_capstyle="butt")
         if line.point is not None:
             axes.plot(line.point, y, MARKERS[line.tone], color=colour, ms=5.5)
         axes.text(-0.02, y, label, ha="right", va="center")
@@ -97,7 +97,7 @@ def _label(axes: Axes, points: Sequence[tuple[str, float, float]]) -> None:
         (side * dx, dy) for dx in (7, 28, 50) for dy in range(-99, 100, 3) for side in (1, -1)
     ]
     offsets.sort(key=lambda offset: math.hypot(offset[0], 2.5 * offset[1]))
-    for (label, *point), (x, y) in zip(points, centres, strict=True):
+    for (label, cost, score), (x, y) in zip(points, centres, strict=True):
         width = 5 * len(label) + 4
         for dx, dy in offsets:
             box = Bbox.from_bounds(x + dx - width * (dx < 0), y + dy - 5, width, 10)
@@ -105,7 +105,7 @@ def _label(axes: Axes, points: Sequence[tuple[str, float, float]]) -> None:
             if inside and not box.count_overlaps(taken):
                 break
         taken.append(box)
-        anchor = axes.transData.inverted().transform((x + dx, y + dy))
+        at_x, at_y = axes.transData.inverted().transform((x + dx, y + dy))
         if math.hypot(dx, dy) > 9:
-            axes.plot(*zip(point, anchor, strict=True), color=GREY, lw=0.4, zorder=1, scaley=False)
-        axes.text(*anchor, label, size=8, ha="left" if dx > 0 else "right", va="center")
+            axes.plot((cost, at_x), (score, at_y), color=GREY, lw=0.4, zorder=1, scaley=False)
+        axes.text(at_x, at_y, label, size=8, ha="left" if dx > 0 else "right", va="center")

@@ -76,7 +76,8 @@ def _difference(outcome: Outcome, row: Comparison) -> str:
 
 def _local(outcome: Outcome) -> Iterator[Finding]:
     if outcome.sentences and outcome.sentences.metric == outcome.metric:
-        doubtful = {arm for arm, noise in outcome.sentences.noise.items() if noise.p > ALPHA}
+        noise = outcome.sentences.noise
+        doubtful = {arm for arm, n in noise.items() if n.interval[0] <= 0 <= n.interval[1]}
         called = _with(outcome, Verdict.BETTER, Verdict.WORSE)
         if rows := [row for row in called if row.arm in doubtful]:
             text = f"for {_names(rows)}: there the difference is within test-set noise."

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 from xformer_lab.report.document import Document
 from xformer_lab.report.table import Cell, Column, Table, printable, rows_of
 
-_ROWS_A_PAGE = 26
+_ROWS_A_PAGE, _COLUMNS_A_PAGE = 26, 16
+_ALIGNMENT = {"text": "l", "setting": "c", "number": "r"}
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[a4paper,landscape,margin=18mm]{geometry}
 \usepackage{booktabs,graphicx}
 \setlength{\parindent}{0pt}
-\setlength{\tabcolsep}{4pt}
+\setlength{\tabcolsep}{5pt}
 \raggedright
 \begin{document}"""
 
@@ -50,9 +51,10 @@ def _character(character: str) -> str:
         return "{}"
     if character in _SYMBOLS or character.isascii():
         return _SYMBOLS.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    letter, mark = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and mark in _ACCENTS:
+        return f"\\{_ACCENTS[mark]}{{{letter}}}"
     return f"{{[U+{ord(character):04X}]}}"
 
 
@@ -76,30 +78,35 @@ def _itemize(items: Iterable[str]) -> str:
 
 
 def _floats(table: Table, warning: str) -> Iterator[str]:
+    """A table too wide or too long for a page is continued in another."""
     columns = table.without("changes")
-    rows = [" & ".join(map(_cell, row, columns)) + r" \\" for row in rows_of(columns)]
+    parts = [columns]
+    if len(columns) > _COLUMNS_A_PAGE:
+        cut = max(index for index, column in enumerate(columns) if column.kind != "number") + 2
+        parts = [columns[:cut], [columns[0], *columns[cut:]]] if 2 < cut < len(columns) else parts
     # The caption repeats the warning, since a table is often copied out alone.
-    caption = escape(
-        " ".join([f"{table.title}.", table.caption, *table.footnotes, warning]).strip()
-    )
-    alignment = "".join("r" if column.kind == "number" else "l" for column in columns)
-    for start in range(0, len(rows), _ROWS_A_PAGE):
-        lines = [
-            r"\begin{table}[!htbp]",
-            r"\centering",
-            f"\\caption{{{'Continued.' if start else caption}}}",
-            r"\smallskip",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            f"\\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            " & ".join(escape(column.title) for column in columns) + r" \\",
-            r"\midrule",
-            *rows[start : start + _ROWS_A_PAGE],
-            r"\bottomrule",
-            r"\end{tabular}}",
-            r"\end{table}",
-        ]
-        yield "\n".join(lines)
+    caption = " ".join([f"{table.title}.", table.caption, *table.footnotes])
+    for part in parts:
+        rows = [" & ".join(map(_cell, row, part)) + r" \\" for row in rows_of(part)]
+        alignment = "".join(_ALIGNMENT[column.kind] for column in part)
+        for start in range(0, len(rows), _ROWS_A_PAGE):
+            lines = [
+                r"\begin{table}[!htbp]",
+                r"\centering",
+                f"\\caption{{{escape(f'{caption} {warning}'.strip())}}}",
+                r"\smallskip",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                f"\\begin{{tabular}}{{{alignment}}}",
+                r"\toprule",
+                " & ".join(escape(column.title) for column in part) + r" \\",
+                r"\midrule",
+                *rows[start : start + _ROWS_A_PAGE],
+                r"\bottomrule",
+                r"\end{tabular}}",
+                r"\end{table}",
+            ]
+            yield "\n".join(lines)
+            caption = f"{table.title}, continued."
 
 
 def _cell(cell: Cell, column: Column) -> str:

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -57,7 +58,13 @@ class _Scale:
             marks = list(MaxNLocator(4, steps=[1, 2, 5, 10], integer=self.whole).tick_values(*ends))
         marks = [mark for mark in marks if low <= self([mark])[0] <= high]
         marks = marks[:: math.ceil(len(marks) / 5) or 1]
-        return self(marks), [f"{x / 1000:g}k" if 1e3 <= x < 1e7 else f"{x:zg}" for x in marks]
+        return self(marks), [_tick(mark) for mark in marks]
+
+
+def _tick(value: float) -> str:
+    if 0 < value < 1e-3:
+        return f"{value:.0e}".replace("e-0", "e-")
+    return f"{value / 1000:g}k" if 1e3 <= value < 1e7 else f"{value:zg}"
 
 
 def histories(outcome: Outcome) -> Histories:
@@ -159,7 +166,13 @@ def _band(axes: Axes, curves: Sequence[Curve], scale: _Scale, colour: str, line:
 
 
 def _remark(axes: Axes, text: str) -> None:
-    axes.text(0, 1.03, text, transform=axes.transAxes, size=8, color=GREY)
+    _write(axes, 1, 1.03, text, ha="right", va="baseline")
+
+
+def _write(axes: Axes, x: float, y: float, text: str, **style: Any) -> None:
+    """At fractions of the panel's width and height."""
+    usual = {"size": 8, "color": GREY, "ha": "center", "va": "center"}
+    axes.text(x, y, text, usual | style, transform=axes.transAxes)
 
 
 def _grid(
@@ -173,38 +186,19 @@ def _grid(
     for index, arm in enumerate(arms):
         left, top = index % columns * _WIDTH, _TOP + index // columns * _HEIGHT
         right, bottom = left + _WIDTH, top + _HEIGHT
-        extent = (left + 0.58) / width, 1 - (bottom - 0.34) / height, 1.62 / width, 1.18 / height
+        extent = (left + 0.54) / width, 1 - (bottom - 0.34) / height, 1.64 / width, 1.2 / height
         axes = figure.add_axes(extent, xlim=x.limits(), ylim=y.limits())
-        # Plain text and lines stand in for matplotlib's axes, which take ten times as long.
+        # Plain text and lines stand in for matplotlib's ticks, which are slow to make and draw.
         axes.set_axis_off()
         axes.hlines(y_ticks[0], *x.limits(), color="#e3e6ea", lw=0.8, zorder=0)
-        small = {"size": 8, "color": GREY}
         for at, text in zip(*x_ticks, strict=True):
-            axes.text(
-                at, -0.03, text, small, ha="center", va="top", transform=axes.get_xaxis_transform()
-            )
+            _write(axes, float(np.interp(at, x.limits(), (0, 1))), -0.07, text)
         for at, text in zip(*y_ticks, strict=True):
-            axes.text(
-                -0.02,
-                at,
-                text,
-                small,
-                ha="right",
-                va="center",
-                transform=axes.get_yaxis_transform(),
-            )
-        axes.text(0.5, -0.16, x_name, small, ha="center", va="top", transform=axes.transAxes)
-        axes.text(
-            -0.3,
-            0.5,
-            y_name,
-            small,
-            ha="center",
-            va="center",
-            rotation=90,
-            transform=axes.transAxes,
-        )
-        axes.text(-0.33, 1.17, clipped(arm.label, 27), weight="bold", transform=axes.transAxes)
+            _write(axes, -0.02, float(np.interp(at, y.limits(), (0, 1))), text, ha="right")
+        _write(axes, 0.5, -0.19, x_name)
+        _write(axes, -0.25, 0.5, y_name, rotation=90)
+        name = clipped(arm.label, 27)
+        _write(axes, -0.28, 1.18, name, ha="left", size=9, weight="bold", color="black")
         panels.append(axes)
         tiles.append((arm.label, (left, top, right, bottom)))
     return figure, panels, tiles

@@ -1,5 +1,6 @@
 """What every renderer draws: tables of plain text, and the spelling of numbers in them."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -81,7 +82,10 @@ def spread_cell(scores: Sequence[float], metric: Metric) -> Cell:
 
 
 def p_cell(p: float | None) -> Cell:
-    return Cell() if p is None else Cell("<0.001" if p < 0.0005 else f"{p:.3f}", float(p))
+    """Rounded up, so that one just over 0.05 does not read as 0.050."""
+    if p is None:
+        return Cell()
+    return Cell("<0.001" if p < 0.0009 else f"{math.ceil(p * 1000) / 1000:.3f}", float(p))
 
 
 def quantity(value: float) -> str:

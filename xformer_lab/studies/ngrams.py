@@ -4,9 +4,9 @@ sacreBLEU counts n-grams one sentence at a time, which for sixty runs takes most
 tokenizers and its formulas are used as they are; the tests hold the counts equal to its own.
 """
 
+from array import array
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,21 +82,28 @@ class Bleu:
         require(bool(known), f"the tokenizer {named} is not one that works offline")
         self.metric = BLEU(lowercase=fields.get("case") == "lc", tokenize=known[0])
         self.by_word = known[0] == "13a"
-        self.split_word = cache(lambda word: self.metric.tokenizer(word).split())
-        tokens = dict.fromkeys(token for line in references for token in self._tokens(line))
+        # Each distinct piece of text is tokenized once, and kept as packed ids.
+        self.pack = cache(lambda piece: array("q", map(self._id, self._tokens(piece))).tobytes())
+        pieces = dict.fromkeys(piece for line in references for piece in self._pieces(line))
+        tokens = dict.fromkeys(token for piece in pieces for token in self._tokens(piece))
         self.ids = {token: index for index, token in enumerate(tokens, 1)}
         self.matcher = Matcher(self._encode(references), 4, len(self.ids) + 1)
 
-    def _tokens(self, line: str) -> list[str]:
+    def _pieces(self, line: str) -> list[str]:
         line = line.lower() if self.metric.lowercase else line
-        if self.by_word:  # no rule of 13a reaches across a space, so each word is split once
-            return list(chain.from_iterable(map(self.split_word, line.split())))
-        return self.metric.tokenizer(line.rstrip()).split()
+        # No rule of 13a reaches across a space, so it can be given one word at a time.
+        return line.split() if self.by_word else [line.rstrip()]
+
+    def _tokens(self, piece: str) -> list[str]:
+        return [piece] if self.by_word and piece.isalnum() else self.metric.tokenizer(piece).split()
+
+    def _id(self, token: str) -> int:
+        return self.ids.get(token, 0)
 
     def _encode(self, lines: Sequence[str]) -> Corpus:
-        tokens = [self._tokens(line) for line in lines]
-        ids = np.fromiter(map(self.ids.get, chain.from_iterable(tokens), repeat(0)), np.int64)
-        return ids, np.fromiter(map(len, tokens), np.int64)
+        packed = [b"".join(map(self.pack, self._pieces(line))) for line in lines]
+        lengths = np.fromiter(map(len, packed), np.int64) // 8
+        return np.frombuffer(b"".join(packed), np.int64), lengths
 
     def statistics(self, hypotheses: Sequence[str]) -> Integers:
         """A row for each sentence: both lengths, then matches and totals for each order."""
