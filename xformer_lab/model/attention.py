@@ -48,7 +48,7 @@ class ScaledDot(Attention):
         mine = type(self).scores is ScaledDot.scores and type(self).weights is Attention.weights
         if not mine or q.is_meta or (q.is_cpu and scope.keys <= _SHORT):
             return super().forward(q, k, v, scope)
-        mask = scope.mask.expand(-1, -1, -1, scope.keys).to(q.dtype).contiguous()
+        mask = scope.mask.to(q.dtype).contiguous()
         dropout = self.dropout.p if self.training else 0.0
         return nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout, scale=self.scale)
 

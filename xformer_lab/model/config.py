@@ -3,7 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
-from xformer_lab.errors import require, require_at_least, require_fraction, suggestion
+from xformer_lab.errors import (
+    require,
+    require_at_least,
+    require_fraction,
+    require_positive,
+    suggestion,
+)
 
 # A built-in part's name, the class path of your own, or {class_path: either, init_args: {...}}.
 PartSpec = str | dict[str, Any]
@@ -47,6 +53,8 @@ class ModelConfig:
         attention_residual: The skip around self- and cross-attention; unset, as residual.
         ffn_residual: The skip around the FFN; unset, as residual.
         branch_scale: Factor on each sublayer's output, before the skip is added.
+        output_gain: Glorot gain of each sublayer's last matrix. The paper names none, and with
+            a small one a post-norm model learns much faster.
         attention_dropout: Dropout on attention weights.
         activation_dropout: Dropout inside the FFN.
         tie_embeddings: One matrix for both embeddings and the softmax.
@@ -79,6 +87,7 @@ class ModelConfig:
     attention_residual: bool | None = None
     ffn_residual: bool | None = None
     branch_scale: float = 1.0
+    output_gain: float = 0.3
     attention_dropout: float = 0.0
     activation_dropout: float = 0.0
     tie_embeddings: bool = True
@@ -100,10 +109,7 @@ class ModelConfig:
             self.norm in ("post", "pre", "none"),
             f"model.norm is post, pre or none, not {self.norm!r}.",
         )
-        require(
-            0 < self.branch_scale < float("inf"),
-            f"model.branch_scale must be above 0, not {self.branch_scale}.",
-        )
+        require_positive("model", self, "branch_scale", "output_gain")
         for stack in ("encoder", "decoder"):
             for key in getattr(self, stack):
                 require(stack in self.stacks, f"model.{stack}.{key}: this model has no {stack}.")

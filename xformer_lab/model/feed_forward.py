@@ -20,7 +20,7 @@ class Relu(FeedForward):
         super().__init__(config)
         self.inner = Linear("inner", config.d_model, config.d_ff)
         self.dropout = Dropout(config.activation_dropout)
-        self.outer = Linear("outer", config.d_ff, config.d_model)
+        self.outer = Linear("outer", config.d_ff, config.d_model, gain=config.output_gain)
 
     def hidden(self, x: Tensor) -> Tensor:
         return self.inner(x).relu_()

@@ -40,7 +40,7 @@ class MultiHead(nn.Module):
         self.query = Linear("query", config.d_model, keys, gain=0.5**0.5)
         self.key = Linear("key", config.d_model, keys, bias=False, gain=0.5**0.5)
         self.value = Linear("value", config.d_model, values, gain=0.5**0.5)
-        self.output = Linear("output", values, config.d_model)
+        self.output = Linear("output", values, config.d_model, gain=config.output_gain)
         self.attention = build("attention", config)
 
     def split(self, x: Tensor) -> Tensor:
@@ -98,7 +98,9 @@ class Recurrent(Mixer):
         width = config.d_model if causal else -(-config.d_model // 2)
         self.forwards = nn.GRU(config.d_model, width, batch_first=True)
         self.backwards = None if causal else nn.GRU(config.d_model, width, batch_first=True)
-        self.output = Linear("output", width if causal else 2 * width, config.d_model)
+        self.output = Linear(
+            "output", width if causal else 2 * width, config.d_model, gain=config.output_gain
+        )
 
     def forward(self, x: Tensor, scope: Scope) -> Tensor:
         y = self.forwards(x)[0]
@@ -125,7 +127,9 @@ class Convolutional(Mixer):
         require(kernel > 0, f"convolutional needs a kernel above 0, not {kernel}.")
         self.kernel = kernel
         self.before = kernel - 1 if causal else (kernel - 1) // 2
-        self.taps = Linear("taps", config.d_model * kernel, 2 * config.d_model)
+        self.taps = Linear(
+            "taps", config.d_model * kernel, 2 * config.d_model, gain=config.output_gain
+        )
 
     def _convolve(self, padded: Tensor) -> Tensor:
         return nn.functional.glu(self.taps(padded.unfold(1, self.kernel, 1).flatten(2)))

@@ -31,7 +31,7 @@ class Scope:
 
     def mask_between(self, queries: Tensor, keys: Tensor) -> Tensor:
         """What to add to scores, [B or 1, H or 1, *shape], for positions that broadcast."""
-        hidden = torch.zeros((1,) * (keys.dim() + 2), dtype=torch.bool, device=self.device)
+        hidden = torch.zeros(1, 1, *keys.shape, dtype=torch.bool, device=self.device)
         if self.causal:
             hidden = hidden | (keys > queries)
         if self.padding is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from xformer_lab.errors import require, require_at_least, require_fraction
+from xformer_lab.errors import require, require_at_least, require_fraction, require_positive
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class OptimConfig:
 
     def __post_init__(self) -> None:
         require_at_least(1, "optim", self, "warmup")
-        require_at_least(0, "optim", self, "lr", "eps", "weight_decay")
+        require_at_least(0, "optim", self, "weight_decay")
         require_fraction("optim", self, "beta1", "beta2")
-        require(self.lr != 0 and self.eps != 0, "optim.lr and optim.eps must be above 0.")
+        require_positive("optim", self, "lr", "eps")
         require(
             self.schedule in ("inverse_sqrt", "linear"),
             f"optim.schedule is inverse_sqrt or linear, not {self.schedule!r}.",
