@@ -11,7 +11,7 @@ from statistics import fmean, stdev
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.report.made_up import HOSTILE, write_manifest, write_row, write_run
+from tests.report.made_up import HOSTILE, write_curve, write_manifest, write_row, write_run
 from xformer_lab.cli.report import main
 from xformer_lab.report.table import printable, quantity
 from xformer_lab.runs.folder import RunFolder
@@ -164,6 +164,17 @@ def test_rows_keep_their_scores_when_the_baseline_has_none(tmp_path, capsys):
     printed = prose(capsys.readouterr().out)
     assert "21.00 ± 1.41" in printed
     assert "no seed of the baseline has finished" in printed
+
+
+def test_a_run_that_blew_up_does_not_hide_the_other_verdicts(tmp_path):
+    rows = {"base": [7.0, 7.1, 7.2], "worse": [20.0, 20.1, 20.2], "wild": [9.0, 1e30, 1e300]}
+    for label, scores in rows.items():
+        for folder, ppl in zip(
+            write_row(tmp_path, label, [{"ppl": s} for s in scores]), scores, strict=True
+        ):
+            write_curve(folder, ppl)
+    main([str(tmp_path)])
+    assert records(tmp_path)["worse"]["verdict"] == "worse"
 
 
 def test_options_choose_metric_split_baseline_and_folder(tmp_path):

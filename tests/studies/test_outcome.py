@@ -111,6 +111,14 @@ def test_namesakes_that_differ_are_not_pooled(tmp_path, difference, named):
     assert any(f"differ in {named}" in note for note in study.notes)
 
 
+def test_other_data_and_edited_plug_ins_show_beside_other_changes(tmp_path):
+    write_row(tmp_path, "base", BASE, plugins={"mine.Part": "first"})
+    changes, data = ONE_HEAD | {"data.batch_tokens": 9}, {"fingerprint": "more", "label": "news"}
+    write_row(tmp_path, "other", LOW, changes=changes, data=data, plugins={"mine.Part": "edited"})
+    base, other = assess([tmp_path]).study.arms
+    assert other.changes(base) == changes | {"training data": "news", "plug-in source": "other"}
+
+
 def test_a_run_seen_twice_counts_once(tmp_path):
     write_row(tmp_path / "a", "base", BASE)
     shutil.copytree(tmp_path / "a", tmp_path / "b")

@@ -49,7 +49,10 @@ def main(argv: list[str]) -> None:
 
     outcome = assess(options.folders, options.metric, options.split, options.baseline)
     document = compose(outcome, f"{parser.prog} {shlex.join(argv)}")
-    show(document, Console())
     out = options.out or options.folders[0]
-    write_report(outcome, document, out)
+    # A closed pipe must not cost the files, nor a full disk the table.
+    try:
+        write_report(outcome, document, out)
+    finally:
+        show(document, Console())
     print(f"\nWrote {out / 'report.html'}\nBeside it: report.md, report.csv, report.tex, figures/")

@@ -75,6 +75,11 @@ def compute_figure(outcome: Outcome, warning: str) -> Picture | None:
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_minor_locator(NullLocator())
+    means = [fmean(scores) for _, _, scores in points]
+    if outcome.metric.key == "ppl" and max(means) > 10 * min(means):
+        axes.set_yscale("log")
+        axes.yaxis.set_minor_locator(NullLocator())
+        axes.yaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: quantity(value)))
     margin = max((max(costs) / min(costs)) ** 0.1, 1.1)
     axes.set_xlim(min(costs) / margin, max(costs) * margin)

@@ -91,7 +91,9 @@ def learning_curves(outcome: Outcome, logged: Histories, warning: str) -> Pictur
     start = 0.0 if metric and metric.higher_is_better else 0.25
     values = [y for curve in sound for x, y in curve.items() if x >= start * max(curve)]
     x = _Scale(0, max(max(curve) for _, curve in every), whole=True)
-    y = _Scale(min(values), max(values), log=key == "val/ppl")
+    y = _Scale(min(values), max(values))
+    if key == "val/ppl":
+        y = _Scale(y.low, min(y.high, 1e4 * y.low), log=True)
 
     arms = [arm for arm, runs in curves.items() if runs]
     figure, panels, tiles = _grid(arms, x, y, "step", name)

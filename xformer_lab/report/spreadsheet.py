@@ -43,7 +43,6 @@ def _record(outcome: Outcome, row: Comparison) -> dict[str, Any]:
         record[f"{metric.key}_sd"] = stdev(scores) if len(scores) > 1 else None
     low, high = map(float, ends) if (ends := interval(row)) else (None, None)
     noise = sentences.noise.get(arm) if sentences else None
-    data = next((run.result.data for run in arm.runs if run.result.data), {})
     return record | {
         "metric": f"{outcome.split}/{outcome.metric.key}",
         "difference": row.difference,
@@ -64,6 +63,6 @@ def _record(outcome: Outcome, row: Comparison) -> dict[str, Any]:
         "parameters": round(size) if (size := arm.cost("parameters")) else None,
         "train_flops": arm.cost("train_flops"),
         "train_seconds": arm.cost("train_seconds"),
-        "data": data.get("label"),
-        "generated": data.get("generated"),
+        "data": arm.data.get("label"),
+        "generated": arm.data.get("generated"),
     }

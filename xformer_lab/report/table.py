@@ -53,12 +53,12 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+", " ", text)
 
 
-def number(value: float, metric: Metric, signed: bool = False) -> str:
-    """To the metric's decimals, fewer for a large value."""
-    sign = "+" if signed else ""
-    if abs(value) >= 1e6:
+def number(value: float, metric: Metric, signed: bool = False, like: float = 0) -> str:
+    """To the metric's decimals, or fewer if the value, or the one that it is `like`, is large."""
+    sign, size = "+" if signed else "", max(abs(value), abs(like))
+    if size >= 1e6:
         return f"{value:{sign}.1e}"
-    digits = metric.digits if abs(value) < 10 else min(metric.digits, 2 if abs(value) <= 100 else 1)
+    digits = metric.digits if size < 10 else min(metric.digits, 2 if size <= 100 else 1)
     return f"{value:{sign}z.{digits}f}"
 
 
@@ -77,7 +77,7 @@ def interval_cell(interval: tuple[float, float] | None, metric: Metric) -> Cell:
 def spread_cell(scores: Sequence[float], metric: Metric) -> Cell:
     if not scores:
         return Cell()
-    spread = f" ± {number(stdev(scores), metric)}" if len(scores) > 1 else ""
+    spread = f" ± {number(stdev(scores), metric, like=fmean(scores))}" if len(scores) > 1 else ""
     return Cell(number(fmean(scores), metric) + spread, fmean(scores))
 
 
@@ -112,7 +112,8 @@ def spelt(settings: Settings) -> str:
 
 
 def listed(items: Sequence[str]) -> str:
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+    comma = "; " if any(re.search(r",\D", item) for item in items) else ", "
+    return f"{comma.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def counted(count: int, noun: str) -> str:

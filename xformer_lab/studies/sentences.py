@@ -15,6 +15,8 @@ EXAMPLES = 4
 LENGTH_GROUPS = 4
 TOLERANCE = 0.01  # between a stored score and that of the stored translations
 
+_DAMAGED = "{} has missing or damaged files in hypotheses/."
+
 
 @dataclass(frozen=True)
 class Translation:
@@ -68,6 +70,9 @@ def read_sentences(
     if not stored:
         return None
     sources, references = (stored[0].folder.text(split, kind) for kind in ("src", "ref"))
+    if not 0 < len(sources) == len(references):
+        notes.append(_DAMAGED.format(baseline.label))
+        return None
     signature = baseline.facts.get("metric signatures", {}).get(metric.key, "")
     try:
         scorer = ngrams.SCORERS[metric.key](references, signature)
@@ -86,7 +91,7 @@ def read_sentences(
             if _has_text(run, split) and run.folder.text(split, "ref") == references
         ]
         if [len(text) for text in texts] != [len(references)] * len(runs):
-            notes.append(f"{arm.label} has missing or damaged files in hypotheses/.")
+            notes.append(_DAMAGED.format(arm.label))
             return None
         statistics = [scorer.statistics(text) for text in texts]
         scores = np.stack([ngrams.scores(scorer, selections @ counts) for counts in statistics])

@@ -12,6 +12,9 @@ from xformer_lab.runs.folder import Result, RunFolder
 from xformer_lab.runs.layout import Manifest, Row
 from xformer_lab.runs.settings import Settings, differences, flatten, recipe, spell
 
+# The perplexity of a run that blew up can be finite, and yet too large to square.
+_LARGEST = 1e30
+
 
 @dataclass(frozen=True)
 class Run:
@@ -52,21 +55,27 @@ class Arm:
     def settings(self) -> Settings:
         return self.facts.get("settings", {})
 
+    @property
+    def data(self) -> dict[str, Any]:
+        return next((run.result.data for run in self.runs if run.result.data), {})
+
     def changes(self, baseline: "Arm") -> Settings:
         if not (self.settings and baseline.settings):
             return {}
         changed = differences(self.settings, baseline.settings)
-        # A fingerprint is worth a column only where no setting explains why it differs.
-        for fact, cause in (("training data", "data."), ("plug-in source", "model.")):
-            ours, theirs = self.facts.get(fact), baseline.facts.get(fact)
-            if ours and theirs and ours != theirs and not any(cause in key for key in changed):
-                changed[fact] = "other"
+        ours, theirs = self.facts.get("training data"), baseline.facts.get("training data")
+        if ours and theirs and ours != theirs:
+            label = self.data.get("label")
+            changed["training data"] = "other" if label == baseline.data.get("label") else label
+        ours, theirs = (arm.facts.get("plug-in source", {}) for arm in (self, baseline))
+        if any(ours[path] != theirs[path] for path in ours.keys() & theirs.keys()):
+            changed["plug-in source"] = "other"
         return changed
 
     def scores(self, key: str) -> dict[int, float]:
         """By seed, for a key such as `val/bleu`."""
         finished = [run.result for run in self.runs if run.finished]
-        return {result.seed: result.metrics[key] for result in finished if key in result.metrics}
+        return {r.seed: min(r.metrics[key], _LARGEST) for r in finished if key in r.metrics}
 
     def count(self, status: str) -> int:
         return sum(run.result.status == status for run in self.runs)
@@ -144,7 +153,6 @@ def _holding(name: str, folders: Sequence[Path]) -> list[Path]:
 def _read(folder: RunFolder) -> Run:
     result = folder.result()
     config = folder.config() if folder.config_file.exists() else {}
-    require(isinstance(config, dict), f"{folder.config_file} is damaged: it holds no settings.")
     return Run(folder, result, recipe(_fold_parts(config)))
 
 
