@@ -139,9 +139,10 @@ def test_the_manifest_gives_order_metric_and_seeds_to_come(tmp_path):
     assert rows == [("z", 2, 1), ("waiting", 0, 3), ("base", 3, 0)]
 
 
-def test_unnamed_runs_are_compared_with_the_one_that_the_rest_vary(tmp_path):
+@pytest.mark.parametrize("label", ["", "base"])
+def test_unnamed_runs_are_compared_with_the_one_that_the_rest_vary(tmp_path, label):
     for name, changes in (("a", ONE_HEAD), ("b", {}), ("c", {"model.ffn": "none"})):
-        write_run(tmp_path, "", 1, 30.0, changes=changes).path.rename(tmp_path / name)
+        write_run(tmp_path, label, 1, 30.0, changes=changes).path.rename(tmp_path / name)
     outcome = assess([tmp_path])
     assert [row.arm.label for row in outcome.rows] == ["b", "a", "c"]
     assert outcome.study.notes[0].startswith("b is the baseline")

@@ -51,7 +51,8 @@ def compose(outcome: Outcome, command: str) -> Document:
 def _provenance(outcome: Outcome, command: str) -> dict[str, list[str]]:
     results = [run.result for run in outcome.study.runs]
     evaluations = [r.evaluations[outcome.split] for r in results if outcome.split in r.evaluations]
-    commands = [m.command for m in outcome.study.manifests] or [r.command for r in results]
+    commands = [manifest.command for manifest in outcome.study.manifests]
+    commands += [arm.runs[0].result.command for arm in outcome.study.arms if not arm.plan]
     sections: dict[str, dict[str, object]] = {}
     for key, value in outcome.baseline.settings.items():
         if value is not None:

@@ -71,6 +71,7 @@ def compute_figure(outcome: Outcome, warning: str) -> Picture | None:
         axes.plot(flops, fmean(scores), marker, color=colour, ms=6, mec="white", mew=0.4, zorder=3)
     costs = [flops for _, flops, _ in points]
     axes.set(xlabel="Training FLOPs", ylabel=outcome.metric.name)
+    axes.locator_params(axis="x", nbins=6)
     if max(costs) > 4 * min(costs):
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))

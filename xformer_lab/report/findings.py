@@ -18,7 +18,7 @@ class Finding:
     lead: str
     text: str
     tone: str = ""
-    items: tuple[str, ...] = ()  # a list that completes the sentence
+    items: tuple[str, ...] = ()  # the same at length, shown in place of `text` where there is room
 
 
 def findings(outcome: Outcome) -> list[Finding]:
@@ -55,7 +55,7 @@ def _called(outcome: Outcome) -> Iterator[Finding]:
         if rest := rows[_SPELT_OUT:]:
             items.append(f"By less: {_names(rest)}.")
         if rows:
-            yield Finding(_are(rows, verdict), "", TONES[verdict], tuple(items))
+            yield Finding(_are(rows, verdict), f"{_names(rows)}.", TONES[verdict], tuple(items))
 
 
 def _difference(outcome: Outcome, row: Comparison) -> str:

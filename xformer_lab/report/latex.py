@@ -63,7 +63,7 @@ def render(document: Document) -> str:
     if document.warning:
         blocks.append(f"\\textbf{{{escape(document.warning)}}}")
     items = [
-        f"\\textbf{{{escape(f.lead)}}} {escape(f.text)}{_itemize(map(escape, f.items))}"
+        f"\\textbf{{{escape(f.lead)}}} {_itemize(map(escape, f.items)) or escape(f.text)}"
         for f in document.findings
     ]
     blocks.append(_itemize([*items, *map(escape, document.notes)]))

@@ -38,8 +38,8 @@ def render(document: Document, figures: Mapping[str, Picture]) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    head = f"- **{escape(finding.lead)}** {escape(finding.text)}".rstrip()
-    return "\n".join([head, *(f"  - {escape(item)}" for item in finding.items)])
+    items = "".join(f"\n  - {escape(item)}" for item in finding.items)
+    return f"- **{escape(finding.lead)}**" + (items or f" {escape(finding.text)}")
 
 
 def _section(table: Table) -> Iterator[str]:

@@ -51,7 +51,7 @@ class _Scale:
         low, high = self.limits()
         if self.log and high - low > 0.7:
             powers = range(math.ceil(high), math.floor(low) - 1, -1)
-            leading = (5, 2, 1) if high - low < 1.7 else (1,)
+            leading = (5, 2, 1) if high - low < 1.6 else (3, 1) if high - low < 2.4 else (1,)
             marks = [digit * 10.0**power for power in powers for digit in leading]
         else:
             ends = (10**low, 10**high) if self.log else (low, high)

@@ -39,8 +39,7 @@ def show(document: Document, console: Console) -> None:
     bullets = Grid.grid(padding=(0, 1))
     bullets.add_column()
     bullets.add_column(overflow="fold")
-    # Those that list rows only repeat the table above.
-    for finding in (finding for finding in document.findings if not finding.items):
+    for finding in document.findings:
         lead = (printable(finding.lead), _STYLES.get(finding.tone, "bold"))
         bullets.add_row("-", Text.assemble(lead, " ", printable(finding.text)))
     for note in document.notes:

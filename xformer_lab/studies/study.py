@@ -136,7 +136,7 @@ def load_study(folders: Sequence[Path], split: str) -> Study:
         found[0].not_run = len(planned - {run.result.seed for run in namesakes})
         arms += found
     _make_labels_unique(arms)
-    names = [manifest.name for manifest in manifests] or [f.resolve().name for f in folders]
+    names = [manifest.name for manifest in manifests] or list(map(_name_after, folders))
     return Study(", ".join(dict.fromkeys(names)), manifests, arms, notes)
 
 
@@ -183,14 +183,14 @@ def _separate(label: str, runs: Sequence[Run], split: str, notes: list[str]) -> 
                 break
             conflicts |= clash
         else:
-            arm = Arm(label or _name_after(run.folder.path))
+            arm = Arm(label)
             arms.append(arm)
         arm.facts |= facts
         twin = next((other for other in arm.runs if other.result.seed == run.result.seed), None)
         if twin:
             notes.append(
                 f"{run.folder.path} ({run.result.status}) repeats seed {run.result.seed} of "
-                f"{arm.label}. Only {twin.folder.path} is counted."
+                f"the same experiment. Only {twin.folder.path} is counted."
             )
         else:
             arm.runs.append(run)
@@ -201,6 +201,9 @@ def _separate(label: str, runs: Sequence[Run], split: str, notes: list[str]) -> 
         )
     for arm in arms:
         arm.runs.sort(key=lambda run: run.result.seed)
+        # `fit` calls every run base unless told otherwise, and then only the folders differ.
+        if not label or (label == "base" and len(arms) > 1):
+            arm.label = _name_after(arm.runs[0].folder.path)
     return arms
 
 
