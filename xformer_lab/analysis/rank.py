@@ -24,14 +24,19 @@ def _norm(x: Tensor) -> Tensor:
     return x.abs().sum(dim=1).amax(dim=1).sqrt() * x.abs().sum(dim=2).amax(dim=1).sqrt()
 
 
-def relative_residual(x: Tensor, real: Tensor) -> Tensor:
-    """||X - 1 mean(X)^T|| / ||X|| of each sentence (Dong et al. 2021). It is 0 for X = 0."""
+def residual_norm(x: Tensor, real: Tensor) -> Tensor:
+    """||X - 1 mean(X)^T|| of each sentence (Dong et al. 2021)."""
     padding = ~real[..., None]
     # Differences from the first token have the same residual, and their mean rounds far less.
     apart = (x - x[:, :1]).masked_fill(padding, 0)
     residual = apart - apart.sum(dim=1, keepdim=True) / real.sum(dim=1)[:, None, None]
-    whole = _norm(x.masked_fill(padding, 0))
-    return torch.where(whole == 0, 0, _norm(residual.masked_fill(padding, 0)) / whole)
+    return _norm(residual.masked_fill(padding, 0))
+
+
+def relative_residual(x: Tensor, real: Tensor) -> Tensor:
+    """That over ||X||, and 0 for X = 0."""
+    whole = _norm(x.masked_fill(~real[..., None], 0))
+    return torch.where(whole == 0, 0, residual_norm(x, real) / whole)
 
 
 def effective_rank(x: Tensor, real: Tensor) -> Tensor:
@@ -76,13 +81,13 @@ def by_layer(model: Transformer, batches: Iterable[Batch], *measures: Measure) -
     return {stack: torch.cat(parts, dim=-1) for stack, parts in found.items()}
 
 
-def collapse_order(residuals: Sequence[float]) -> float | None:
-    """The p that best fits r[l + 1] = c r[l]^p: 1 is exponential decay, and 3 the paper's bound.
+def collapse_order(relative: Sequence[float], norms: Sequence[float]) -> float | None:
+    """The p that best fits norms[l + 1] = c norms[l]^p: 1 is exponential decay, 3 the paper's.
 
-    None for a curve that does not fall a hundredfold over at least two layers above the floor.
+    None unless the relative residual falls a hundredfold, and stays above the floor for two layers.
     """
-    above = list(takewhile(lambda r: r > FLOOR, residuals))
+    above = list(takewhile(lambda r: r > FLOOR, relative))
     if len(above) < 3 or above[-1] > above[0] / 100:
         return None
-    before, after = np.log(list(pairwise(above))).T
+    before, after = np.log(list(pairwise(norms[: len(above)]))).T
     return float(np.polyfit(before, after, 1)[0])

@@ -22,6 +22,10 @@ class Puzzle(Task):
         """Inputs [count, length, ...] and labels [count, length]."""
         raise NotImplementedError
 
+    def spell(self, inputs: list[Any]) -> list[str]:
+        """One example's inputs, for the axes of a figure."""
+        raise NotImplementedError
+
     def _examples(self, split: str, count: int) -> Examples:
         inputs, labels = self.draw(np.random.default_rng(derive_seed("puzzle", split)), count)
         offsets = np.arange(count + 1) * labels.shape[1]
@@ -58,6 +62,9 @@ class Sorting(Puzzle):
         symbols = random.integers(self.SYMBOLS, size=(count, self.nominal_length))
         return symbols + EOS + 1, np.sort(symbols, axis=1)
 
+    def spell(self, inputs: list[Any]) -> list[str]:
+        return [str(symbol - EOS - 1) for symbol in inputs]
+
 
 class ConvexHull(Puzzle):
     """Ten points of a 10 x 10 square, shifted together. Is each one a corner of their hull?"""
@@ -76,3 +83,6 @@ class ConvexHull(Puzzle):
         angles = np.sort(np.arctan2(y, x)[:, others].reshape(count, self.nominal_length, -1))
         gaps = np.diff(angles, append=angles[..., :1] + 2 * np.pi)
         return points.astype(np.float32), (gaps.max(axis=-1) > np.pi).astype(np.int64)
+
+    def spell(self, inputs: list[Any]) -> list[str]:
+        return [f"({x:.1f}, {y:.1f})" for x, y in inputs]
