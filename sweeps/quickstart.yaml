@@ -1,5 +1,6 @@
 name: quickstart
 description: Four parts taken out of a small Transformer, on the generated corpus.
+project: xformer-lab
 method: grid
 metric: {name: val/bleu, goal: maximize}
 command: [xformer-lab, fit, --config, experiments/quickstart.yaml, --config, "${args_json}"]

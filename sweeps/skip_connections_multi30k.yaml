@@ -1,5 +1,6 @@
 name: skip_connections_multi30k
 description: Residual x norm x FFN on Multi30k, and the encoder's skips alone.
+project: xformer-lab
 method: grid
 metric: {name: val/bleu, goal: maximize}
 command: [xformer-lab, fit, --config, experiments/multi30k_tiny.yaml, --config, "${args_json}"]

@@ -1,5 +1,6 @@
 name: skip_connections_wmt14
 description: Residual x norm x FFN on WMT14, and the encoder's skips alone.
+project: xformer-lab
 method: grid
 metric: {name: val/bleu, goal: maximize}
 command: [xformer-lab, fit, --config, experiments/wmt14_ende_base.yaml, --config, "${args_json}"]

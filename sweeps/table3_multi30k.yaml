@@ -1,5 +1,6 @@
 name: table3_multi30k
 description: Table 3 of Vaswani et al. 2017 on Multi30k, at a quarter of the width and half the depth.
+project: xformer-lab
 method: grid
 metric: {name: val/bleu, goal: maximize}
 command: [xformer-lab, fit, --config, experiments/multi30k_table3.yaml, --config, "${args_json}"]

@@ -1,5 +1,6 @@
 name: table3_wmt14
 description: Table 3 of Vaswani et al. 2017, at full size.
+project: xformer-lab
 method: grid
 metric: {name: val/bleu, goal: maximize}
 command: [xformer-lab, fit, --config, experiments/wmt14_ende_base.yaml, --config, "${args_json}"]

@@ -48,6 +48,7 @@ def trained(tmp_path_factory, sealed_off):
     folder = tmp_path_factory.mktemp("trained") / "run"
     return fit(
         folder,
-        "model.d_model=48 model.dropout=0 data.batch_tokens=400 optim.lr=0.01 optim.warmup=40",
+        "model.layers=2 model.d_model=64 model.dropout=0 data.batch_tokens=400",
+        "optim.lr=0.01 optim.warmup=40 decode.extra_length=10",
         "trainer.max_steps=250 checkpoint.keep=2 checkpoint.every=20",
     )

@@ -88,9 +88,9 @@ def evaluate(arguments: Arguments, split: Split) -> None:
         return
     require_same_model(config, checkpoint)
 
-    config["trainer"] |= {f"limit_{split}_batches": None, "enable_checkpointing": False}
     cli = LabCLI(config, tokenizer_of(checkpoint))
-    module, trainer = cli.model, cli.instantiate_trainer()
+    whole = {"limit_val_batches": None, "limit_test_batches": None, "enable_checkpointing": False}
+    module, trainer = cli.model, cli.instantiate_trainer((), (), **whole)
     require_same_plugins(module.model.config, checkpoint)
     module.load_state_dict(averaged(path, module.decode.average, checkpoint)["state_dict"])
 

@@ -32,13 +32,9 @@ def quieten_lightning() -> None:
 
 
 def _listed(value: Any) -> list[Any]:
-    return (
-        []
-        if value is None or isinstance(value, bool)
-        else [*value]
-        if isinstance(value, list)
-        else [value]
-    )
+    if value is None or isinstance(value, bool):
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def make_trainer(
@@ -86,16 +82,16 @@ class LabCLI(LightningCLI):
 
     def instantiate_classes(self) -> None:
         config = self.resolved
-        self.config_init = self.parser.instantiate_classes(self.config)
+        self.config_init = self.parser.instantiate(self.config)
         self.datamodule = TaskData(self.tokenizer, **config["data"])
         self.model = TransformerModule(
             config["optim"], config["decode"], **config["model"], **self.datamodule.interface()
         )
 
     def instantiate_trainer(  # type: ignore[override]
-        self, callbacks: Sequence[Callback] = (), loggers: Sequence[Logger] = ()
+        self, callbacks: Sequence[Callback] = (), loggers: Sequence[Logger] = (), **changes: Any
     ) -> Trainer:
-        settings = self.config_init.trainer.as_dict()
+        settings = self.config_init.trainer.as_dict() | changes
         if settings["enable_progress_bar"] is not False:
             callbacks = [*callbacks, Progress(self.model.monitor)]
         return make_trainer(settings, callbacks, loggers)

@@ -34,7 +34,7 @@ def parser() -> LightningArgumentParser:
 
 @cache
 def _defaults() -> Config:
-    return json.loads(parser().dump(parser().get_defaults(), format="json", skip_none=False))
+    return json.loads(parser().dump(parser().get_defaults(), format="json", skip_unset=False))
 
 
 def _require_known(key: str) -> None:
@@ -60,7 +60,7 @@ def _parse(given: Config, flags: list[str]) -> Config:
         parsed = parser().parse_args(flags, parser().parse_object(given))
     except ArgumentError as error:
         raise UserError(_one_line(str(error))) from None
-    config = json.loads(parser().dump(parsed, format="json", skip_none=False))
+    config = json.loads(parser().dump(parsed, format="json", skip_unset=False))
     for key, value in flatten({name: config[name] for name in _defaults()}).items():
         required = key.partition(".")[0] != "trainer" and flatten(_defaults()).get(key) is not None
         require(value is not None or not required, f"{key} needs a value, and is null.")

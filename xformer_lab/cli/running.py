@@ -39,7 +39,7 @@ def unfinished(runs: list[Planned]) -> list[tuple[Planned, Job, Result]]:
             with blaming(run.label):
                 data = datasets.setdefault(fingerprint(config["data"]), TaskData(**config["data"]))
                 check_feasible(config, data)
-                built = parser().instantiate_classes(parser().parse_object(config))
+                built = parser().instantiate(parser().parse_object(config))
                 trainer = make_trainer(built.trainer.as_dict())
                 fresh = first_result(config, model_config(config, data.interface()), data)
             rows[run.label] = (

@@ -26,12 +26,21 @@ from xformer_lab.training.tracking import agent_run_id
 from xformer_lab.training.weights import read_checkpoint, tokenizer_of
 
 
+def last_step(config: Config, data: TaskData) -> int:
+    """-1 if there is none. Epochs become steps here, as Lightning miscounts them on a resume."""
+    trainer, epoch = config["trainer"], len(data.plan)
+    if (limit := trainer["limit_train_batches"]) is not None:
+        epoch = min(epoch, limit) if isinstance(limit, int) else int(epoch * limit)
+        require(epoch > 0, f"trainer.limit_train_batches={limit} leaves no step to make.")
+    limits = [trainer["max_steps"], (trainer["max_epochs"] or -1) * epoch]
+    return min((steps for steps in limits if steps > 0), default=-1)
+
+
 def check_feasible(config: Config, data: TaskData) -> None:
     """Refuse now what would otherwise stop the run after some training."""
     require_fit(model_config(config, data.interface()), data, "fit")
-    trainer, every = config["trainer"], config["checkpoint"]["every"]
-    limits = [trainer["max_steps"], (trainer["max_epochs"] or -1) * len(data.plan())]
-    steps, average = min((n for n in limits if n > 0), default=0), config["decode"]["average"]
+    steps, average = last_step(config, data), config["decode"]["average"]
+    every = config["checkpoint"]["every"]
     require(
         average == 1 or (average - 1) * every < steps,
         f"decode.average={average} with checkpoint.every={every} needs more than "
@@ -70,7 +79,8 @@ def train(arguments: Arguments) -> None:
             f"{config['ckpt_path']} was trained with another tokenizer than this data gives.",
         )
     run = Run(config, cli.model, cli.datamodule)
-    trainer = cli.instantiate_trainer(run.callbacks, run.loggers)
+    steps = last_step(config, cli.datamodule)
+    trainer = cli.instantiate_trainer(run.callbacks, run.loggers, max_steps=steps, max_epochs=-1)
     if trainer.is_global_zero:
         data = run.result.data
         dropped = "".join(

@@ -84,22 +84,27 @@ class TaskData(LightningDataModule):
         require(self.config.task in TASKS, f"data.task is one of {', '.join(TASKS)}.")
         self.task = TASKS[self.config.task](self.config, tokenizer)
         self.evaluation = cache(self.task.evaluation)
+        self._plans = cache(self._draw_plan)
 
     def interface(self) -> dict[str, Any]:
         """The model's settings that follow from the data. This prepares the data."""
         return self.task.interface()
 
+    @property
     def plan(self) -> Plan:
+        return self._plans(run_seed())
+
+    def _draw_plan(self, seed: int) -> Plan:
         longest, budget = int(self.task.training.widths.max()), self.config.batch_tokens
         require(
             longest <= budget,
             f"data.batch_tokens is {budget}, and one training sentence has {longest} tokens. "
             "Raise it, or lower data.max_length.",
         )
-        return Plan(self.task.training, budget, run_seed())
+        return Plan(self.task.training, budget, seed)
 
     def train_dataloader(self) -> _Steps:
-        trainer, plan, examples = self.trainer, self.plan(), self.task.training
+        trainer, plan, examples = self.trainer, self.plan, self.task.training
         assert trainer is not None
         micro_tokens = self.config.micro_tokens or _fitting_tokens(trainer.strategy.root_device)
         share = trainer.global_rank, trainer.world_size, micro_tokens

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import yaml
 
-from xformer_lab.errors import UserError, require
-from xformer_lab.runs.files import read_json, write_json, write_text
+from xformer_lab.errors import require
+from xformer_lab.runs.files import reading, write_json, write_text
 
 FORMAT = 1
 
@@ -66,35 +66,33 @@ class RunFolder:
         return self.result_file.is_file()
 
     def config(self) -> dict[str, Any]:
-        try:
-            config = yaml.load(self.config_file.read_bytes(), yaml.CSafeLoader)
-        except yaml.YAMLError as error:
-            raise UserError(f"{self.config_file} is damaged: {error}") from None
-        require(isinstance(config, dict), f"{self.config_file} is damaged: it holds no settings.")
-        return config
+        with reading(self.config_file) as content:
+            return {**yaml.load(content, yaml.CSafeLoader)}
 
     def result(self) -> Result:
         require(self.exists(), f"{self.path} is not a run folder: it has no result.json.")
-        stored = read_json(self.result_file)
-        found = stored.get("format") if isinstance(stored, dict) else None
-        require(
-            found == FORMAT,
-            f"{self.result_file} has format {found}; this version reads format {FORMAT}.",
-        )
-        return Result(**{f.name: stored[f.name] for f in fields(Result) if f.name in stored})
+        with reading(self.result_file) as content:
+            stored = json.loads(content)
+            require(
+                stored["format"] == FORMAT,
+                f"{self.result_file} has format {stored['format']}; this version reads {FORMAT}.",
+            )
+            return Result(**{f.name: stored[f.name] for f in fields(Result) if f.name in stored})
 
     def history(self) -> list[dict[str, float]]:
         """Logged rows, each with `step`, `tokens` and `flops`, less a last one cut by a crash."""
         if not self.history_file.exists():
             return []
-        return [json.loads(line) for line in self.history_file.read_bytes().split(b"\n")[:-1]]
+        with reading(self.history_file) as content:
+            return [json.loads(line) for line in content.split(b"\n")[:-1]]
 
     def text_file(self, split: str, kind: Text) -> Path:
         return self.path / "hypotheses" / f"{split}.{kind}"
 
     def text(self, split: str, kind: Text) -> list[str]:
         # Only "\n" ends a line: sentences may hold "\r", U+2028 or "\x85".
-        return self.text_file(split, kind).read_bytes().decode().split("\n")[:-1]
+        with reading(self.text_file(split, kind)) as content:
+            return content.decode().split("\n")[:-1]
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))

@@ -1,12 +1,13 @@
 """A sweep is a folder too: `OUT/<variant>/seed-<n>/` for each run, and `OUT/sweep.json`."""
 
+import json
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from xformer_lab.hashing import fingerprint
-from xformer_lab.runs.files import read_json, write_json
+from xformer_lab.runs.files import reading, write_json
 
 
 def folder_name(label: str) -> str:
@@ -44,8 +45,9 @@ class Manifest:
     def read(cls, out: Path) -> Self | None:
         if not (out / "sweep.json").is_file():
             return None
-        stored = read_json(out / "sweep.json")
-        return cls(**stored | {"rows": [Row(**row) for row in stored["rows"]]})
+        with reading(out / "sweep.json") as content:
+            stored = json.loads(content)
+            return cls(**stored | {"rows": [Row(**row) for row in stored["rows"]]})
 
     def write(self, out: Path) -> None:
         write_json(out / "sweep.json", asdict(self))

@@ -28,7 +28,7 @@ def earlier_result(folder: RunFolder, config: dict[str, Any], fresh: Result) -> 
     """What the folder holds of this very experiment. Anything else there is refused."""
     if not (folder.exists() or folder.config_file.exists()):
         require(
-            not folder.checkpoints.exists(),
+            not any(folder.checkpoints.glob("*.ckpt")),
             f"{folder.path} holds checkpoints, and is not a run folder. {_ADVICE}",
         )
         return None

@@ -21,28 +21,27 @@ class _ProjectedLoss(torch.autograd.Function):
         ctx: Any, states: Tensor, weight: Tensor, labels: Tensor, smoothing: float
     ) -> Tensor:
         dtype, rows = product_dtype(weight), chunk_rows(states)
-        with torch.autocast(states.device.type, enabled=False):
-            matrix, states = weight.to(dtype), states.to(weight.dtype)
-            # The uniform part of the target needs no logits: their mean is states @ mean(weight).
-            centre, total = smoothing * weight.mean(dim=0), states.sum(dim=0)
-            loss = -total @ centre
-            d_states = (-centre).repeat(len(states), 1)
-            d_weight = (-smoothing / len(weight) * total).repeat(len(weight), 1)
-            for x, y, d_x in zip(
-                states.to(dtype).split(rows),
-                labels[:, None].split(rows),
-                d_states.split(rows),
-                strict=True,
-            ):
-                logits = x @ matrix.T
-                top, right = logits.amax(dim=1), logits.gather(1, y)
-                p = torch.softmax(logits, dim=1, out=logits)
-                # logsumexp, read off the softmax at its largest entry, which cannot underflow.
-                log_total = top.to(loss.dtype) - p.amax(dim=1).to(loss.dtype).log()
-                loss += (log_total - (1 - smoothing) * right[:, 0].to(loss.dtype)).sum()
-                p.scatter_(1, y, p.gather(1, y) - (1 - smoothing))
-                d_x += p @ matrix
-                d_weight += p.T @ x
+        matrix, states = weight.to(dtype), states.to(weight.dtype)
+        # The uniform part of the target needs no logits: their mean is states @ mean(weight).
+        centre, total = smoothing * weight.mean(dim=0), states.sum(dim=0)
+        loss = -(total * centre).sum()
+        d_states = (-centre).repeat(len(states), 1)
+        d_weight = (-smoothing / len(weight) * total).repeat(len(weight), 1)
+        for x, y, d_x in zip(
+            states.to(dtype).split(rows),
+            labels[:, None].split(rows),
+            d_states.split(rows),
+            strict=True,
+        ):
+            logits = x @ matrix.T
+            top, right = logits.amax(dim=1), logits.gather(1, y)
+            p = torch.softmax(logits, dim=1, out=logits)
+            # logsumexp, read off the softmax at its largest entry, which cannot underflow.
+            log_total = top.to(loss.dtype) - p.amax(dim=1).to(loss.dtype).log()
+            loss += (log_total - (1 - smoothing) * right[:, 0].to(loss.dtype)).sum()
+            p.scatter_(1, y, p.gather(1, y) - (1 - smoothing))
+            d_x += p @ matrix
+            d_weight += p.T @ x
         ctx.save_for_backward(d_states, d_weight)
         return loss
 

@@ -192,6 +192,6 @@ class TransformerModule(LightningModule):
     def _score(self, split: Split) -> None:
         tallies, self._tallies = self._tallies, []
         self.scores = score(tallies, self.data, split, self.decode)
-        # For callbacks that watch a metric. The monitor hands them to the loggers.
+        # For callbacks, and for what `validate` returns. The monitor logs them with their axes.
         metrics = {f"{split}/{name}": value for name, value in self.scores.metrics.items()}
-        self.log_dict(metrics, logger=False, sync_dist=True)
+        self.log_dict(metrics, sync_dist=True)

@@ -3,10 +3,12 @@
 import math
 import shlex
 import sys
+import zipfile
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +16,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from xformer_lab.data.module import TaskData
 from xformer_lab.data.tasks import Split
-from xformer_lab.errors import UserError, require
+from xformer_lab.errors import UserError
 from xformer_lab.model.config import ModelConfig
 from xformer_lab.model.parts import plugins
 from xformer_lab.runs.files import replacing
@@ -133,6 +135,7 @@ class Run(Callback):
         self.result.hardware = hardware.describe(trainer)
         if not self.writes:
             return
+        self._set_aside_if_damaged(self.folder.last_checkpoint)
         self.folder.write_config(self.config)
         self.tracker.open(self.result)
         self._write_result()
@@ -140,14 +143,18 @@ class Run(Callback):
             with replacing(self.folder.tokenizer_file) as stream:
                 stream.write(tokenizer.model)
 
+    def _set_aside_if_damaged(self, checkpoint: Path) -> None:
+        if checkpoint.exists() and not zipfile.is_zipfile(checkpoint):
+            aside = checkpoint.replace(checkpoint.with_suffix(".damaged"))
+            raise UserError(
+                f"{checkpoint} is cut short, and is now {aside.name}. Put back a whole copy, or "
+                "run the same command to train from the start."
+            )
+
     def _train_and_score(self, trainer: Trainer) -> None:
         last, module = self.folder.last_checkpoint, self.module
         start = last if last.exists() else self.config["ckpt_path"]
-        try:
-            trainer.fit(module, self.data, ckpt_path=start, weights_only=True)
-        except UserError as error:
-            require(str(last) not in str(error), f"{error} Delete it to train from the start.")
-            raise
+        trainer.fit(module, self.data, ckpt_path=start, weights_only=True)
         if not last.exists():  # `ckpt_path` had no steps left to make
             trainer.save_checkpoint(last, weights_only=False)
         if module.decode.average > 1:

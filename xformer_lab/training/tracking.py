@@ -31,7 +31,7 @@ class History(_RowLogger):
         self.folder = folder
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        # Rows from the user's own callbacks have no axes.
+        # Only the monitor's rows have the axes.
         if "tokens" in metrics:
             self.folder.append_history(dict(metrics))
 
@@ -150,8 +150,10 @@ class Tracker(_RowLogger):
         )
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        row = {"step": step, **metrics}
-        self._calls.put(lambda run: run.log(row))
+        # Lightning sends the scores again, without the monitor's axes.
+        if "tokens" in metrics or "val/ppl" not in metrics:
+            row = {"step": step, **metrics}
+            self._calls.put(lambda run: run.log(row))
 
     def upload_requested(self, split: str) -> None:
         """Corpus text and weights leave the machine only if the config asks for it."""
