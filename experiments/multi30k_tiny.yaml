@@ -10,11 +10,11 @@ data:
   vocab_size: 4000
   batch_tokens: 1024
 optim:
-  lr: 0.002
-  warmup: 400
+  lr: 0.003
+  warmup: 300
   schedule: linear
 decode:
   while_training: false
 trainer:
-  max_steps: 2300
-  val_check_interval: 575
+  max_steps: 1750
+  val_check_interval: 350

@@ -29,6 +29,15 @@ def require_at_least(least: float, section: str, config: object, *names: str) ->
         )
 
 
+def require_positive(section: str, config: object, *names: str) -> None:
+    for name in names:
+        value = getattr(config, name)
+        require(
+            value is None or 0 < value < float("inf"),
+            f"{section}.{name} must be above 0, not {value}.",
+        )
+
+
 def require_fraction(section: str, config: object, *names: str) -> None:
     for name in names:
         value = getattr(config, name)

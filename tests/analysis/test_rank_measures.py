@@ -100,11 +100,11 @@ def test_skips_stop_the_collapse():
 
 
 @pytest.mark.parametrize("order", [1, 2, 3])
-def test_the_fit_finds_the_order_and_ignores_the_floor(order):
+def test_the_fit_finds_the_order_and_ignores_the_floor_and_a_rise(order):
     curve = [0.8]
     for _ in range(12):
         curve.append(max(0.2 * curve[-1] ** order, 2e-16))
-    assert collapse_order(curve, [5 * r for r in curve]) == pytest.approx(order)
+    assert collapse_order([0.8, *curve], [0.1, *(5 * r for r in curve)]) == pytest.approx(order)
 
 
 @pytest.mark.parametrize("stack", ["encoder", "decoder"])

@@ -84,10 +84,12 @@ def by_layer(model: Transformer, batches: Iterable[Batch], *measures: Measure) -
 def collapse_order(relative: Sequence[float], norms: Sequence[float]) -> float | None:
     """The p that best fits norms[l + 1] = c norms[l]^p: 1 is exponential decay, 3 the paper's.
 
-    None unless the relative residual falls a hundredfold, and stays above the floor for two layers.
+    The fit is over the last unbroken fall above the floor. None unless that spans two layers, and
+    the relative residual has by then fallen to a hundredth of the embeddings'.
     """
-    above = list(takewhile(lambda r: r > FLOOR, relative))
-    if len(above) < 3 or above[-1] > above[0] / 100:
+    end = len(list(takewhile(lambda r: r > FLOOR, relative)))
+    start = max((n for n in range(1, end) if norms[n] >= norms[n - 1]), default=0)
+    if end - start < 3 or relative[end - 1] > relative[0] / 100:
         return None
-    before, after = np.log(list(pairwise(norms[: len(above)]))).T
+    before, after = np.log(list(pairwise(norms[start:end]))).T
     return float(np.polyfit(before, after, 1)[0])

@@ -88,7 +88,7 @@ class LabCLI(LightningCLI):
             config["optim"], config["decode"], **config["model"], **self.datamodule.interface()
         )
 
-    def instantiate_trainer(  # type: ignore[override]
+    def instantiate_trainer(
         self, callbacks: Sequence[Callback] = (), loggers: Sequence[Logger] = (), **changes: Any
     ) -> Trainer:
         settings = self.config_init.trainer.as_dict() | changes

@@ -1,6 +1,8 @@
 """The entry point: it picks the command, and turns what users can mend into one message."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -46,6 +48,9 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: list[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
     module, function = COMMANDS[_parser().parse_args(argv[:1]).command][0].split(".")
+    # Importing torch and Lightning makes a million objects, none of them garbage.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         getattr(importlib.import_module(f"xformer_lab.cli.{module}"), function)(argv[1:])
     except BrokenPipeError:  # as in `translate | head`

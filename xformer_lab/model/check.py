@@ -25,8 +25,8 @@ def check_parts(**settings: Any) -> None:
 
     For your own tests: `check_parts(mixer="my_parts.Pooling")`.
     """
-    small = {"vocab_size": _VOCABULARY, "layers": 2, "d_model": 32, "d_ff": 64, "heads": 4}
-    check_model(ModelConfig(**small | settings))
+    small = ModelConfig(_VOCABULARY, layers=2, d_model=32, d_ff=64, heads=4)
+    check_model(replace(small, **settings))
 
 
 def check_plugins(config: ModelConfig) -> None:

@@ -67,7 +67,9 @@ def rank(title: str, curves: Sequence[Sequence[Row]], published: Sequence[Row]) 
             label += f", MLP × {about['lipschitz']:g}"
         if about["order"] is not None:
             label += f": order {about['order']:.1f}"
-        line = {"color": colour, "lw": 1.4, "ls": "--" if "no norm" in about["variant"] else "-"}
+        # Wider, since SAN is often drawn right on top of it.
+        width = 2.8 if about["variant"] == "SAN+MLP" and factors == [1] else 1.4
+        line = {"color": colour, "lw": width, "ls": "--" if "no norm" in about["variant"] else "-"}
         plain, log, ranks = panels[about["stack"]]
         for axes, name in ((plain, "residual"), (ranks, "effective_rank")):
             mean, spread = _column(curve, name), _column(curve, f"{name}_sd")
@@ -101,6 +103,7 @@ def paths(title: str, rows: Sequence[Row], summed: int) -> Figure:
     *rows, rest = rows
     lengths = _column(rows, "length")
     number.bar(lengths, _column(rows, "share_of_paths"), color=BLUE)
+    number.set_xlim(-0.6, lengths[-1] + 0.6)
     _label(number, "path length", "share of all paths")
 
     size.bar(lengths, _column(rows, "norm"), color=BLUE)

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 _GRACE = 60.0  # seconds for a run to reach its next step and save
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -51,7 +52,7 @@ def run_jobs(
 ) -> Iterator[tuple[Job, int]]:
     """Yield each job with its exit code as it ends. A signal stops them all, and then exits."""
     waiting = deque(jobs)
-    running: dict[int, tuple[BaseProcess, Job, list[str]]] = {}
+    running: dict[Any, tuple[BaseProcess, Job, list[str]]] = {}
 
     def stop(signum: int, frame: FrameType | None) -> None:
         sys.exit(128 + signum)
@@ -72,7 +73,7 @@ def run_jobs(
                 process.start()
                 running[process.sentinel] = process, job, gpus
             for sentinel in multiprocessing.connection.wait(running):
-                process, job, _ = running.pop(sentinel)  # type: ignore[call-overload]
+                process, job, _ = running.pop(sentinel)
                 process.join()
                 _kill_group(process)
                 yield job, process.exitcode or 0

@@ -26,6 +26,7 @@ from xformer_lab.training.config import OptimConfig
 from xformer_lab.training.evaluation import Scores, Tally, score, tally
 from xformer_lab.training.loss import projected_loss
 from xformer_lab.training.monitor import Monitor
+from xformer_lab.training.rank import RankProbe
 
 
 def require_supported(trainer: Trainer) -> None:
@@ -98,7 +99,7 @@ class TransformerModule(LightningModule):
         return self._cost
 
     def configure_callbacks(self) -> list[Callback]:
-        return [self.monitor]
+        return [self.monitor, RankProbe()]
 
     def setup(self, stage: str) -> None:
         require_supported(self.trainer)
@@ -162,8 +163,9 @@ class TransformerModule(LightningModule):
         )
         matrices = [p for p in self.parameters() if p.dim() > 1]
         vectors = [p for p in self.parameters() if p.dim() <= 1]
+        groups: list[dict] = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
         adam = torch.optim.AdamW(
-            [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
+            groups,
             lr=config.peak(self.model.config.d_model),
             betas=(config.beta1, config.beta2),
             eps=config.eps,

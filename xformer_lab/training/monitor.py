@@ -42,7 +42,7 @@ class Monitor(Callback):
         self._clock = time.perf_counter()
 
     def _due(self, trainer: Trainer, step: int) -> bool:
-        every = trainer.log_every_n_steps or 50
+        every = trainer.log_every_n_steps or 50  # type: ignore[attr-defined]
         return step % every == 0 or step in (1, trainer.estimated_stepping_batches)
 
     def on_before_optimizer_step(

@@ -129,6 +129,8 @@ class Tracker(_RowLogger):
 
     def _init(self, mode: Any, identity: dict[str, Any]) -> wandb.Run:
         label, offline = self.config["variant"], mode == "offline"
+        # System metrics include a request to a cloud's metadata service.
+        quiet: dict[str, Any] = {"x_disable_stats": True, "x_disable_machine_info": True}
         settings = wandb.Settings(
             silent=True,
             console="off",
@@ -136,7 +138,7 @@ class Tracker(_RowLogger):
             init_timeout=PATIENCE,
             finish_timeout=PATIENCE,
             finish_timeout_raises=True,
-            **({"x_disable_stats": True, "x_disable_machine_info": True} if offline else {}),
+            **(quiet if offline else {}),
         )
         return wandb.init(
             **identity,
