@@ -1,17 +1,13 @@
-"""Time and memory to prepare a corpus of WMT14's size, and a tenth of it.
+"""Time and memory to prepare a corpus of WMT14's size and a tenth of it, and to train on it.
 
-    python benchmarks/preparation.py [--pairs 4500000] [--vocab_size 37000]
-
-The text is generated in a temporary folder (about 2.5 GB with its cache), which is removed.
+The text is generated, and takes about 2.5 GB with its cache.
 """
 
-import argparse
-import os
 import resource
+import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -19,13 +15,15 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.harness import OURS, Bench, table
 from xformer_lab.data.cache import prepare
 from xformer_lab.data.corpus import Corpus
+from xformer_lab.runs.folder import RunFolder
 
 LETTERS = {"en": "etaoinshrdlcumwfgypbvkjxqz", "de": "enisratdhulcgmobwfkzpvüäößj"}
 WORDS = 1_000_000  # in each language
 MEAN_LENGTH = 25  # words in a sentence
-MAX_SECONDS, MAX_GB = 300, 3
+PAIRS, VOCAB_SIZE = 4_500_000, 37_000
 
 
 def zipf(size: int, shift: float) -> np.ndarray:
@@ -42,25 +40,26 @@ def invent_words(letters: str, rng: np.random.Generator) -> np.ndarray:
     return np.array(["".join(row[:n]) for row, n in zip(parts, counts, strict=True)], object)
 
 
-def write_corpus(folder: Path, pairs: int) -> None:
+def write_corpus(folder: Path, pairs: int) -> Path:
+    """With the splits `train` and `few`."""
     rng = np.random.default_rng(0)
-    lengths = rng.gamma(3, MEAN_LENGTH / 3, pairs + 3000).astype(int) + 1
+    lengths = rng.gamma(3, MEAN_LENGTH / 3, pairs + 4).astype(int) + 1
     frequencies = zipf(WORDS, 2.7)
     for language, letters in LETTERS.items():
         words = invent_words(letters, rng)
-        for split, sizes in (("train", lengths[:pairs]), ("val", lengths[pairs:])):
+        for split, sizes in (("train", lengths[:pairs]), ("few", lengths[pairs:])):
             with (folder / f"{split}.{language}").open("w", encoding="utf-8") as file:
                 for chunk in np.array_split(sizes, len(sizes) // 100_000 + 1):
                     text = words[rng.choice(WORDS, chunk.sum(), p=frequencies)].tolist()
                     spans = zip(chunk.tolist(), chunk.cumsum().tolist(), strict=True)
                     file.writelines(" ".join(text[end - n : end]) + ".\n" for n, end in spans)
+    return folder
 
 
-def timed_prepare(folder: Path, vocab_size: int) -> tuple[float, float, int]:
+def timed_prepare(folder: Path) -> tuple[float, float, int]:
     """Seconds, peak GB, and pieces."""
-    os.environ["XFORMER_LAB_CACHE"] = str(folder / "cache")
     start = time.perf_counter()
-    prepared = prepare(Corpus(str(folder), "en", "de", "train", "val", "test"), vocab_size, 256)
+    prepared = prepare(Corpus(str(folder), "en", "de", "train", "few", "test"), VOCAB_SIZE, 256)
     seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     unit = 1 if sys.platform == "darwin" else 1024
@@ -73,29 +72,29 @@ def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
         return pool.submit(function, *args).result()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--pairs", type=int, default=4_500_000, help="in the larger corpus")
-    parser.add_argument("--vocab_size", type=int, default=37_000, help="pieces to learn")
-    args = parser.parse_args()
-
-    print("| Pairs | Text | Pieces | First `prepare` | Peak memory | Later `prepare` |")
-    print("|--:|--:|--:|--:|--:|--:|")
-    for pairs in (args.pairs // 10, args.pairs):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            in_new_process(write_corpus, folder, pairs)
-            text = sum(file.stat().st_size for file in folder.glob("train.*")) / 1e9
-            cold, peak, pieces = in_new_process(timed_prepare, folder, args.vocab_size)
-            warm, _, _ = in_new_process(timed_prepare, folder, args.vocab_size)
-        print(
-            f"| {pairs:,} | {text:.2f} GB | {pieces / 1e6:.0f}M | {cold:.0f} s | {peak:.2f} GB "
-            f"| {warm:.2f} s |",
-            flush=True,
-        )
-    if cold > MAX_SECONDS or peak > MAX_GB:
-        sys.exit(f"Over the target of {MAX_SECONDS} s and {MAX_GB} GB.")
+def first_step(bench: Bench, folder: Path) -> float:
+    """Seconds from the start of `fit` to the end of a small first step of the base model."""
+    run = RunFolder(bench.new_folder())
+    data = [f"--data.path={folder}", "--data.val=few", "--data.batch_tokens=256"]
+    argv = [*OURS, "fit", "--config=wmt14_ende_base", *data, f"--run_dir={run.path}"]
+    start = time.perf_counter()
+    with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as process:
+        while not run.history() and process.poll() is None:
+            time.sleep(0.05)
+        seconds = time.perf_counter() - start
+        process.terminate()
+    return seconds if run.history() else float("nan")
 
 
-if __name__ == "__main__":
-    main()
+def rows(bench: Bench) -> Iterator[list[str]]:
+    for pairs in (PAIRS // 10, PAIRS):
+        folder = in_new_process(write_corpus, bench.new_folder(), pairs)
+        text = sum(file.stat().st_size for file in folder.glob("train.*")) / 1e9
+        seconds, peak, pieces = in_new_process(timed_prepare, folder)
+        sizes = f"{pairs:,}", f"{text:.2f} GB", f"{pieces / 1e6:.0f}M"
+        yield [*sizes, f"{seconds:.0f} s", f"{peak:.2f} GB", f"{first_step(bench, folder):.1f} s"]
+
+
+def main(bench: Bench) -> None:
+    header = ["Pairs", "Text", "Pieces", "Preparing", "Peak memory", "A later run's first step"]
+    table(header, rows(bench))

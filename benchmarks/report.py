@@ -1,22 +1,14 @@
-"""Time `xformer-lab report` on 60 made-up runs, and simulate the power of its verdicts.
+"""Time `xformer-lab report` on 60 made-up runs."""
 
-python benchmarks/report.py [--sentences 3000] [--metric bleu chrf]
-python benchmarks/report.py --power
-"""
-
-import argparse
-import subprocess
-import sys
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
+from benchmarks.harness import OURS, Bench, table, timed
 from xformer_lab.runs.folder import Result, RunFolder
 from xformer_lab.runs.layout import Manifest, Row, run_path
-from xformer_lab.studies import ngrams, statistics
+from xformer_lab.studies import ngrams
 
 ROWS, SEEDS, STEPS = 20, (1, 2, 3), 100_000
 
@@ -80,48 +72,13 @@ def write_study(out: Path, sentences: int) -> None:
                 folder.write_text("val", kind, text)
 
 
-def time_report(sentences: int, metrics: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as out:
-        write_study(Path(out), sentences)
-        for metric in metrics:
-            command = [sys.executable, "-m", "xformer_lab", "report", out, "--metric", metric]
-            start = time.perf_counter()
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            seconds = time.perf_counter() - start
-            print(f"{ROWS * len(SEEDS)} runs, {sentences} sentences, {metric}: {seconds:.1f} s")
-
-
-def power(rows: int, seeds: int, effect: float, real: int) -> float:
-    """How often the first variant is called different, when `real` variants differ by `effect`."""
-    scores = np.random.default_rng(0).normal(size=(rows, 4000, seeds))
-    scores[1 : 1 + real] += effect
-    adjusted = statistics.corrected([statistics.difference(row, scores[0]) for row in scores[1:]])
-    return float((adjusted[:, 0] <= statistics.ALPHA).mean())
-
-
-def print_power() -> None:
-    print("The difference found 4 times in 5, in standard deviations between seeds")
-    print("seeds  rows  if one row differs  if all do")
-    for seeds in (2, 3, 5, 10):
-        for rows in (2, 5, 20):
-            needed = []
-            for real in (1, rows - 1):
-                low, high = 0.0, 400.0
-                while high - low > 0.02:
-                    middle = (low + high) / 2
-                    found = power(rows, seeds, middle, real) >= statistics.POWER
-                    low, high = (low, middle) if found else (middle, high)
-                needed.append(high)
-            print(f"{seeds:5}  {rows:4}  {needed[0]:18.1f}  {needed[1]:9.1f}")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sentences", type=int, default=3000, help="size of the evaluation set")
-    parser.add_argument("--metric", nargs="+", default=["bleu", "chrf"], help="metrics to time")
-    parser.add_argument("--power", action="store_true", help="print the power table instead")
-    options = parser.parse_args()
-    if options.power:
-        print_power()
-    else:
-        time_report(options.sentences, options.metric)
+def main(bench: Bench) -> None:
+    out = bench.new_folder()
+    write_study(out, 3000)
+    table(
+        ["Metric", "Seconds"],
+        (
+            [metric, f"{timed(*OURS, 'report', out, '--metric', metric).seconds:.1f}"]
+            for metric in ("bleu", "chrf")
+        ),
+    )
