@@ -49,6 +49,6 @@ def trained(tmp_path_factory, sealed_off):
     return fit(
         folder,
         "model.layers=2 model.d_model=64 model.dropout=0 data.batch_tokens=400",
-        "optim.lr=0.01 optim.warmup=40 decode.extra_length=10",
-        "trainer.max_steps=250 checkpoint.keep=2 checkpoint.every=20",
+        "optim.lr=0.005 optim.warmup=80 decode.extra_length=10",
+        "trainer.max_steps=400 checkpoint.keep=2 checkpoint.every=20",
     )

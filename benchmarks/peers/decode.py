@@ -36,7 +36,9 @@ def affine(*names: str) -> tuple[torch.Tensor, torch.Tensor]:
 def ctranslate2_search() -> Search:
     import ctranslate2
 
-    spec = ctranslate2.specs.TransformerSpec.from_config(size["layers"], size["heads"], False)
+    spec = ctranslate2.specs.TransformerSpec.from_config(
+        size["layers"], size["heads"], pre_norm=False
+    )
     spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = weights["output"]
     spec.decoder.projection.weight = weights["output"]
     for side, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
@@ -114,11 +116,11 @@ def generate_search() -> Search:
 
 
 def translate(search: Search, lines: list[str]) -> list[str]:
-    """Sorted by length, in batches of at most 2,048 tokens (8,192 on a GPU), like ours."""
+    """Sorted by length, in batches of at most 4,096 tokens (8,192 on a GPU), like ours."""
     sources = [[*ids, models.EOS] for ids in tokenizer.encode(lines)]
     batches: list[list[int]] = [[]]
     for row in sorted(range(len(lines)), key=lambda row: len(sources[row])):
-        if (len(batches[-1]) + 1) * len(sources[row]) > (2048 if device == "cpu" else 8192):
+        if (len(batches[-1]) + 1) * len(sources[row]) > (4096 if device == "cpu" else 8192):
             batches.append([])
         batches[-1].append(row)
     outputs = {}

@@ -52,18 +52,18 @@ def translate(folder, text, monkeypatch, capsys, *options):
 
 def test_a_run_folder_tells_what_happened(trained):
     result, history = trained.result(), trained.history()
-    assert (result.status, result.steps, result.seed) == ("finished", 250, 1)
+    assert (result.status, result.steps, result.seed) == ("finished", 400, 1)
     assert result.parameters == sum(w.numel() for w in weights(trained).values())
     assert result.data["generated"] and "generated" in result.data["label"]
-    assert 0.8 < result.target_tokens / (250 * 400) < 1
+    assert 0.8 < result.target_tokens / (400 * 400) < 1
     assert result.metrics["val/bleu"] > 50
     expected = sacrebleu.corpus_bleu(trained.text("val", "hyp"), [trained.text("val", "ref")])
     assert result.metrics["val/bleu"] == expected.score
     last = [row for row in history if "val/bleu" in row][-1]
-    assert (last["step"], last["tokens"]) == (250, result.target_tokens)
+    assert (last["step"], last["tokens"]) == (400, result.target_tokens)
     assert last["flops"] == result.train_flops
     rates = {row["step"]: row["train/lr"] for row in history if "train/lr" in row}
-    assert [rates[s] for s in (20, 40, 250)] == pytest.approx([0.005, 0.01, 0.01 / 211])
+    assert [rates[s] for s in (40, 80, 400)] == pytest.approx([0.0025, 0.005, 0.005 / 321])
 
 
 def test_perplexity_is_unsmoothed_and_per_token(trained):

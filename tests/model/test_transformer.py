@@ -68,7 +68,7 @@ def stock_twin(model):
 
 @pytest.mark.filterwarnings("ignore:enable_nested_tensor")
 @pytest.mark.parametrize("norm", ["post", "pre"])
-@pytest.mark.parametrize("lengths", [(7, 6), (140, 135)], ids=["plain products", "fused kernel"])
+@pytest.mark.parametrize("lengths", [(7, 6), (270, 260)], ids=["plain products", "fused kernel"])
 def test_outputs_and_gradients_equal_torch_transformer(norm, lengths):
     model, (src, tgt) = build(norm=norm), inputs(*lengths)
     for parameter in model.parameters():

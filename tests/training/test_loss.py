@@ -18,7 +18,7 @@ def both(tokens, smoothing, dtype=torch.float64, spread=1.0, autocast=False):
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
-@pytest.mark.parametrize("tokens", [0, 1, 256, 700])
+@pytest.mark.parametrize("tokens", [0, 1, 512, 700])
 def test_value_and_gradients_equal_cross_entropy(tokens, smoothing):
     torch.testing.assert_close(*both(tokens, smoothing), rtol=1e-10, atol=1e-10)
 

@@ -1,7 +1,6 @@
 """`xformer-lab analyze`: its options. Needs no torch, so that help is quick."""
 
 import argparse
-import importlib
 import math
 from pathlib import Path
 from typing import Any
@@ -157,4 +156,9 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
 def main(argv: list[str]) -> None:
     options = _parser(argv).parse_args(argv)
     import_from_project()
-    getattr(importlib.import_module("xformer_lab.cli.analyze_commands"), options.analysis)(options)
+
+    from xformer_lab.cli import analyze_commands
+    from xformer_lab.training.hardware import tune_process
+
+    tune_process()
+    getattr(analyze_commands, options.analysis)(options)

@@ -61,8 +61,10 @@ def main(argv: list[str]) -> None:
     decode = DecodeConfig(**folder.config()["decode"] | given)
     import_from_project()
 
+    from xformer_lab.training.hardware import tune_process
     from xformer_lab.training.translator import Translator
 
+    tune_process()
     translator = Translator(folder, decode)
     for number, lines in available_lines(cast(BufferedIOBase, sys.stdin.buffer)):
         sys.stdout.buffer.write("".join(f"{x}\n" for x in translator(lines, number)).encode())

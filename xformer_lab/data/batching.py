@@ -103,7 +103,7 @@ def pack(order: np.ndarray, widths: np.ndarray, budget: int) -> list[np.ndarray]
 
 def evaluation_groups(lengths: np.ndarray, device: torch.device) -> list[np.ndarray]:
     """Batches by source length, so that `test` and `translate` form the same ones."""
-    budget = 2048 if device.type == "cpu" else 8192
+    budget = 4096 if device.type == "cpu" else 8192
     return pack(np.argsort(lengths, kind="stable"), lengths, budget)
 
 

@@ -52,7 +52,8 @@ def beam_search(model: Transformer, src: Tensor, config: DecodeConfig) -> list[l
     while len(sentences):
         count, width, length = tokens.shape
         states = model.decode(tokens[:, :, -1].view(-1, 1), source, cache)
-        log_probs = model.logits(states[:, 0]).log_softmax(dim=-1)
+        logits = model.logits(states[:, 0])
+        log_probs = torch.log_softmax(logits, dim=-1, out=logits)
         log_probs[:, PAD] = log_probs[:, BOS] = -torch.inf
         values, words = top_k(log_probs, config.beam)
 

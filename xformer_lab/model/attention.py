@@ -10,8 +10,17 @@ from xformer_lab.model.basics import Dropout
 from xformer_lab.model.config import ModelConfig
 from xformer_lab.model.scope import Scope
 
-# On a CPU, plain batched products beat the fused kernel up to about this many keys.
-_SHORT = 128
+# On a CPU, plain batched products beat the fused kernel. Beyond this many keys, its memory wins.
+_SHORT = 256
+_VECTOR = 16  # floats in a CPU's widest register
+
+
+def softmax(scores: Tensor) -> Tensor:
+    """Over the last axis. On a CPU it is ten times slower on rows that fill no register."""
+    keys = scores.size(-1)
+    if not scores.is_cpu or keys >= _VECTOR:
+        return scores.softmax(dim=-1)
+    return nn.functional.pad(scores, (0, _VECTOR - keys), value=-torch.inf).softmax(-1)[..., :keys]
 
 
 class Attention(nn.Module):
@@ -26,7 +35,7 @@ class Attention(nn.Module):
         raise NotImplementedError
 
     def weights(self, q: Tensor, k: Tensor, scope: Scope) -> Tensor:
-        return (self.scores(q, k) + scope.mask).softmax(dim=-1)
+        return softmax(self.scores(q, k) + scope.mask)
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, scope: Scope) -> Tensor:
         """... and [B, H, S, V] -> [B, H, T, V]"""
@@ -96,7 +105,7 @@ class Window(ScaledDot):
         mask = scope.mask_between(queries, keys.clamp(0, scope.keys - 1))
         # A padding token may see only padding, and a row of -inf would give NaN.
         mask = mask.masked_fill(outside, -torch.inf).clamp(min=-1e30)
-        return (scores + mask).softmax(dim=-1)
+        return softmax(scores + mask)
 
     def weights(self, q: Tensor, k: Tensor, scope: Scope) -> Tensor:
         if scope.cross:

@@ -9,6 +9,11 @@ from torch import Tensor, nn
 
 from xformer_lab.hashing import derive_seed
 
+_ONEDNN = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
+_FEW_ROWS = 32  # oneDNN builds a kernel for each shape, which so small a product does not repay
+
 
 def draw_seed() -> int:
     return int(torch.randint(2**62, (), device="cpu"))
@@ -26,6 +31,14 @@ def seeded(name: str | int) -> Iterator[None]:
         yield
 
 
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Where no gradient is needed, by oneDNN: on AMD's CPUs, torch's choice is half as fast."""
+    plain = x.is_cpu and x.dtype == product_dtype(x) == torch.float32
+    if plain and not torch.is_grad_enabled() and _ONEDNN and x.numel() > _FEW_ROWS * x.size(-1):
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return nn.functional.linear(x, weight, bias)
+
+
 class Linear(nn.Linear):
     """Glorot-uniform weights and a zero bias, from the random stream called `name`."""
 
@@ -40,6 +53,9 @@ class Linear(nn.Linear):
         nn.init.xavier_uniform_(self.weight, self.gain)
         if self.bias is not None:
             nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
 
 
 def product_dtype(x: Tensor) -> torch.dtype:

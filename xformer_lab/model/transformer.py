@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from xformer_lab.errors import require
-from xformer_lab.model.basics import Dropout, Linear, draw_seed, product_dtype, seeded
+from xformer_lab.model.basics import Dropout, Linear, draw_seed, linear, product_dtype, seeded
 from xformer_lab.model.config import ModelConfig
 from xformer_lab.model.mixers import Convolutional, CrossAttention, Recurrent
 from xformer_lab.model.parts import build
@@ -154,4 +154,4 @@ class Transformer(nn.Module):
         return self.decode(tgt, source)
 
     def logits(self, states: Tensor) -> Tensor:
-        return nn.functional.linear(states, self.output)
+        return linear(states, self.output)

@@ -3,10 +3,12 @@
 import ctypes
 import os
 import platform
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from lightning.pytorch import Trainer
+
+if TYPE_CHECKING:
+    from lightning.pytorch import Trainer
 
 
 def native_precision(accelerator: str) -> str:
@@ -38,7 +40,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def describe(trainer: Trainer) -> dict[str, Any]:
+def describe(trainer: "Trainer") -> dict[str, Any]:
     device = trainer.strategy.root_device
     cpu = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
     return {

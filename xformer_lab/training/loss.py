@@ -10,7 +10,13 @@ from xformer_lab.model.basics import product_dtype
 
 def chunk_rows(states: Tensor) -> int:
     """Tokens whose logits exist at one time: few enough for a CPU's cache, enough to fill a GPU."""
-    return max(256, 2 * states.size(1)) if states.is_cpu else 8192
+    return max(512, 2 * states.size(1)) if states.is_cpu else 8192
+
+
+def _largest(p: Tensor) -> Tensor:
+    """Of each row. Numbers from 0 up are ordered as their bits are, which compare faster."""
+    bits = p.view(torch.int16) if p.itemsize == 2 else p
+    return bits.amax(dim=1).view(p.dtype)
 
 
 class _ProjectedLoss(torch.autograd.Function):
@@ -28,18 +34,15 @@ class _ProjectedLoss(torch.autograd.Function):
         d_states = (-centre).repeat(len(states), 1)
         d_weight = (-smoothing / len(weight) * total).repeat(len(weight), 1)
         for x, y, d_x in zip(
-            states.to(dtype).split(rows),
-            labels[:, None].split(rows),
-            d_states.split(rows),
-            strict=True,
+            states.to(dtype).split(rows), labels.split(rows), d_states.split(rows), strict=True
         ):
-            logits = x @ matrix.T
-            top, right = logits.amax(dim=1), logits.gather(1, y)
+            logits, at = x @ matrix.T, (torch.arange(len(y), device=y.device), y)
+            top, right = logits.amax(dim=1), logits[at]
             p = torch.softmax(logits, dim=1, out=logits)
             # logsumexp, read off the softmax at its largest entry, which cannot underflow.
-            log_total = top.to(loss.dtype) - p.amax(dim=1).to(loss.dtype).log()
-            loss += (log_total - (1 - smoothing) * right[:, 0].to(loss.dtype)).sum()
-            p.scatter_(1, y, p.gather(1, y) - (1 - smoothing))
+            log_total = top.to(loss.dtype) - _largest(p).to(loss.dtype).log()
+            loss += (log_total - (1 - smoothing) * right.to(loss.dtype)).sum()
+            p[at] -= 1 - smoothing  # scatter_ would copy all of p
             d_x += p @ matrix
             d_weight += p.T @ x
         ctx.save_for_backward(d_states, d_weight)

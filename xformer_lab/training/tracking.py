@@ -106,6 +106,7 @@ class Tracker(_RowLogger):
                     _say(str(run.url))
             except Exception as error:
                 _say(f"no connection ({str(error).splitlines()[0]})")
+                wandb.teardown()  # or the attempt would keep hold of the run's id
         if run is None:
             if "WANDB_ERROR_REPORTING" not in os.environ:
                 os.environ["WANDB_ERROR_REPORTING"] = "false"  # offline, nothing is sent at all
@@ -167,7 +168,7 @@ class Tracker(_RowLogger):
             self._calls.put(lambda run: run.log({f"{split}/samples": table}))
         if self.options.artifact and split == "val":  # the checkpoint holds the tokenizer too
             path = str(folder.last_checkpoint)
-            self._calls.put(lambda run: run.log_artifact(path, f"model-{run.id}", "model").wait())
+            self._calls.put(lambda run: run.log_artifact(path, f"model-{run.id}", "model"))
 
     def close(self, result: Result, exit_code: int) -> None:
         if self._thread is None:
