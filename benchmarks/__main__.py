@@ -33,6 +33,7 @@ parser.add_argument(
 )
 parser.add_argument("--device", choices=["cpu", "cuda"], help="default: cuda, if there is one")
 parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES), help="models to time")
+parser.add_argument("--rounds", type=int, default=3, help="turns for each rival (default: 3)")
 parser.add_argument(
     "--peers",
     type=Path,
@@ -47,7 +48,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
         os.environ["XFORMER_LAB_CACHE"] = f"{folder}/cache"
-        bench = Bench(Path(folder), options.data, options.device, options.sizes, options.peers)
+        bench = Bench(Path(folder), options)
         print(bench.describe())
         for name in options.names or [name for name in BENCHMARKS if name != "cuda"]:
             print(f"\n## {name}: {BENCHMARKS[name]}", flush=True)

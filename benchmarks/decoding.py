@@ -3,8 +3,10 @@
 import json
 import subprocess
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from statistics import fmean, median
+from typing import Any
 
 from benchmarks.harness import OURS, PEERS, Bench, model_settings, table, timed
 from xformer_lab.data.tokenizer import Tokenizer
@@ -13,10 +15,9 @@ from xformer_lab.runs.folder import RunFolder
 STEPS = 16
 
 
-def translate(run: RunFolder, lines: list[str], extra: int) -> tuple[float, float, list[str]]:
-    """Seconds to the answer for one line, then for all lines, and their translations."""
+def translate(run: RunFolder, lines: list[str], extra: int) -> tuple[float, list[str]]:
+    """The seconds and the outputs, once the command has started and answered one line."""
     argv = [*OURS, "translate", run.path, f"--decode.extra_length={extra}"]
-    start = time.perf_counter()
     with (
         subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as ours,
         ThreadPoolExecutor() as pool,
@@ -26,28 +27,27 @@ def translate(run: RunFolder, lines: list[str], extra: int) -> tuple[float, floa
         ready = time.perf_counter()
         pool.submit(print, "\n".join(lines), file=ours.stdin, flush=True)
         outputs = [ours.stdout.readline().removesuffix("\n") for _ in lines]
-        return ready - start, time.perf_counter() - ready, outputs
+        return time.perf_counter() - ready, outputs
 
 
 def compare(bench: Bench, title: str, run: RunFolder, lines: list[str], extra: int) -> None:
-    start_up, seconds, outputs = translate(run, lines, extra)
-    print(f"\n{title}, {len(lines):,} sentences. The first line comes after {start_up:.1f} s.")
+    def peer(name: str, precision: str) -> list[Any]:
+        argv = [PEERS / "decode.py", run.last_checkpoint, name, precision, bench.device, extra]
+        return json.loads(timed(bench.peer_python, *argv, text="\n".join(lines) + "\n").output)
 
-    def rows() -> Iterator[list[str]]:
-        yield ["`translate`", f"{len(lines) / seconds:,.0f}", "", ""]
-        for peer, precision in (
-            ("CTranslate2", "float32"),
-            ("CTranslate2", "int8"),
-            ("`generate`", "bfloat16" if bench.precision == "bf16-mixed" else "float32"),
-        ):
-            argv = [PEERS / "decode.py", run.last_checkpoint, peer, precision, bench.device, extra]
-            ended = timed(bench.peer_python, *argv, text="\n".join(lines) + "\n")
-            theirs, found = json.loads(ended.output)
-            same = sum(a == b for a, b in zip(outputs, found, strict=True)) / len(lines)
-            cells = f"{len(lines) / theirs:,.0f}", f"{theirs / seconds:.2f}x"
-            yield [f"{peer}, {precision}", *cells, f"{same:.0%}" if extra else ""]
-
-    table(["", "Sentences/s", "Ours is", "Same output"], rows())
+    half = "bfloat16" if bench.precision == "bf16-mixed" else "float32"
+    peers = [("CTranslate2", "float32"), ("CTranslate2", "int8"), ("`generate`", half)]
+    rivals = {"`translate`": partial(translate, run, lines, extra)}
+    rivals |= {", ".join(key): partial(peer, *key) for key in peers}
+    rounds = [[rival() for rival in rivals.values()] for _ in range(bench.rounds)]
+    ours, rows = median(turn[0][0] for turn in rounds), []
+    for name, found in zip(rivals, zip(*rounds, strict=True), strict=True):
+        seconds = median(seconds for seconds, _ in found)
+        same = fmean(a == b for a, b in zip(rounds[0][0][1], found[0][1], strict=True))
+        cells = f"{len(lines) / seconds:,.0f}", f"{seconds / ours:.2f}x"
+        rows.append([name, *cells, f"{same:.0%}" if extra else ""])
+    print(f"\n{title}: {len(lines):,} sentences, median of {bench.rounds}.")
+    table(["", "Sentences/s", "Ours is", "Same output"], rows)
 
 
 def main(bench: Bench) -> None:

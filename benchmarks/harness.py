@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from argparse import Namespace
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -62,11 +63,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 class Bench:
-    def __init__(
-        self, folder: Path, data: str, device: str | None, sizes: list[str], peers: Path
-    ) -> None:
-        self.folder, self.data, self.sizes, self._peers = folder, data, sizes, peers.absolute()
-        self.device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    def __init__(self, folder: Path, options: Namespace) -> None:
+        self.folder, self.data, self._peers = folder, options.data, options.peers.absolute()
+        self.sizes, self.rounds = options.sizes, options.rounds
+        self.device = options.device or ("cuda" if torch.cuda.is_available() else "cpu")
         self.precision = native_precision(self.device)
         if self.device == "cpu":
             os.environ["CUDA_VISIBLE_DEVICES"] = ""

@@ -1,30 +1,36 @@
 """Whole training steps: ours through `fit`, then each peer's, on the same batches."""
 
 import json
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise, product
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import torch
 
 from benchmarks import eole
-from benchmarks.harness import PEERS, SIZES, Bench, model_settings, table, timed
+from benchmarks.harness import PEERS, SIZES, Bench, Ended, model_settings, table, timed
 from xformer_lab.data.batching import Plan, padded
 from xformer_lab.data.module import TaskData
+from xformer_lab.training.module import TransformerModule
 
-WARM_UP = 2  # steps that are left out of a rate
-TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "16000000000"}
+TUNED = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "16000000000"}
 
 
 class Timing(NamedTuple):
-    steps: Sequence[tuple[int, float]]  # target tokens and seconds
+    rates: list[float]  # target tokens a second, of each step after the first
+    first: float  # seconds
     peak_gb: float
 
-    @property
-    def rate(self) -> float:
-        tokens, seconds = map(sum, zip(*self.steps[WARM_UP:], strict=True))
-        return tokens / seconds
+    @classmethod
+    def of(cls, steps: Sequence[tuple[int, float]], ended: Ended) -> "Timing":
+        rates = [tokens / seconds for tokens, seconds in steps[1:]]
+        return cls(rates, steps[0][1], ended.peak_gb)
+
+
+Runner = Callable[[], Timing]
 
 
 def _job(data: TaskData, size: str, steps: int, device: str) -> dict[str, Any]:
@@ -42,67 +48,78 @@ def _job(data: TaskData, size: str, steps: int, device: str) -> dict[str, Any]:
     }
 
 
-def _peers(bench: Bench, data: TaskData, job: dict[str, Any]) -> Iterator[tuple[str, Timing]]:
+def _ours(bench: Bench, settings: dict[str, Any]) -> Timing:
+    run, ended = bench.fit(settings | {"trainer.log_every_n_steps": 1})
+    rows = [{"tokens": 0}, *(row for row in run.history() if "train/loss" in row)]
+    counts = [(b["tokens"] - a["tokens"], b["train/tokens_per_second"]) for a, b in pairwise(rows)]
+    return Timing.of([(tokens, tokens / rate) for tokens, rate in counts], ended)
+
+
+def _peers(bench: Bench, data: TaskData, job: dict[str, Any]) -> dict[str, Callable[..., Timing]]:
+    """Each takes a precision and an environment."""
     folder = bench.new_folder()
     torch.save(job, folder / "job.pt")
     eole.write_text(folder, data, 29_000)
 
-    def run(how: list[str], precision: str, env: dict[str, str]) -> Timing:
-        if not how:
-            config = eole.write_config(folder, job, precision)
-            ended = timed(bench.peer_python.with_name("eole"), "train", "-config", config, env=env)
-            return Timing(eole.logged_steps(ended.log + ended.output), ended.peak_gb)
-        argv = [PEERS / "train.py", folder / "job.pt", how[0], precision, *how[1:]]
-        ended = timed(bench.peer_python, *argv, env=env)
-        return Timing(json.loads(ended.output), ended.peak_gb)
+    def by_eole(precision: str, env: dict[str, str]) -> Timing:
+        config = eole.write_config(folder, job, precision)
+        ended = timed(bench.peer_python.with_name("eole"), "train", "-config", config, env=env)
+        return Timing.of(eole.logged_steps(ended.log + ended.output), ended)
 
-    peers = {"eole": [], "`torch.nn.Transformer`": ["Stock"], "Marian": ["Marian"]}
+    def by_loop(how: list[str], precision: str, env: dict[str, str]) -> Timing:
+        argv = [PEERS / "train.py", folder / "job.pt", precision, *how]
+        ended = timed(bench.peer_python, *argv, env=env)
+        return Timing.of(json.loads(ended.output), ended)
+
+    loops = {"`torch.nn.Transformer`": ["Stock"], "Marian": ["Marian"]}
     if bench.device == "cuda":
-        peers["`torch.nn.Transformer`, compiled"] = ["Stock", "compiled"]
-    precisions = ["fp32", "bf16"] if bench.precision == "bf16-mixed" else ["fp32"]
-    for name, how in peers.items():
-        tried = {precision: run(how, precision, {}) for precision in precisions}
-        best = max(tried, key=lambda precision: tried[precision].rate)
-        yield f"{name}, {best}", tried[best]
-        if bench.device == "cpu":
-            yield f"{name}, {best}, tuned allocator", run(how, best, TUNED_ALLOCATOR)
+        loops["`torch.nn.Transformer`, compiled"] = ["Stock", "compiled"]
+    return {"eole": by_eole} | {name: partial(by_loop, how) for name, how in loops.items()}
+
+
+def _race(runners: dict[tuple[str, str], Runner], rounds: int) -> dict[str, Timing]:
+    """Each name's faster precision, found in the first round, with its steps of all rounds."""
+    first = {key: run() for key, run in runners.items()}
+    best = dict(sorted(runners, key=lambda key: median(first[key].rates)))
+    for _ in range(rounds - 1):
+        for key in best.items():
+            first[key].rates.extend(runners[key]().rates)
+    return {", ".join(key): first[key] for key in runners if key in best.items()}
 
 
 def compare(bench: Bench, corpus: Path, size: str, vocab_size: int, steps: int) -> None:
     budget, steps = (4096, steps) if bench.device == "cpu" else (25_000, 100)
-    data = {"path": str(corpus), "vocab_size": vocab_size, "batch_tokens": budget, "val": "few"}
-    prepared = TaskData(**data)
-    job = _job(prepared, size, WARM_UP + steps, bench.device)
-    settings = {f"data.{key}": value for key, value in data.items()} | model_settings(size)
-    run, ended = bench.fit(
-        settings | {"trainer.max_steps": WARM_UP + steps, "trainer.log_every_n_steps": 1}
-    )
-    rows = [{"tokens": 0}, *(row for row in run.history() if "train/loss" in row)]
-    counts = [(b["tokens"] - a["tokens"], b["train/tokens_per_second"]) for a, b in pairwise(rows)]
-    ours = Timing([(tokens, tokens / rate) for tokens, rate in counts], ended.peak_gb)
+    config = {"path": str(corpus), "vocab_size": vocab_size, "batch_tokens": budget, "val": "few"}
+    data = TaskData(**config)
+    settings = {f"data.{key}": value for key, value in config.items()} | model_settings(size)
+    settings["trainer.max_steps"] = 1 + steps
 
-    flops = ours.rate * run.result().train_flops / run.result().target_tokens
+    precisions = ["bf16", "fp32"] if bench.precision == "bf16-mixed" else ["fp32"]
+    allocators = {"": {}} | ({", tuned allocator": TUNED} if bench.device == "cpu" else {})
+    runners = {("`fit`", precisions[0]): partial(_ours, bench, settings)}
+    for name, run in _peers(bench, data, _job(data, size, 1 + steps, bench.device)).items():
+        for (note, env), precision in product(allocators.items(), precisions):
+            runners[name + note, precision] = partial(run, precision, env)
+    timings = _race(runners, bench.rounds)
+
+    ours = median(next(iter(timings.values())).rates)
+    flops = (
+        ours * TransformerModule(**SIZES[size], **data.interface()).cost_on(data).flops_per_token
+    )
     print(
-        f"\n{size}, vocabulary {vocab_size:,}, {steps} steps of {budget:,} tokens: "
-        f"{flops / 1e9:,.0f} GFLOP/s, {flops / bench.peak_flops:.0%} of a large product's "
-        f"{bench.peak_flops / 1e9:,.0f}."
+        f"\n{size}, vocabulary {vocab_size:,}, median of {bench.rounds} x {steps} steps of "
+        f"{budget:,} tokens. `fit` makes {flops / 1e9:,.0f} GFLOP/s: "
+        f"{flops / bench.peak_flops:.0%} of a large product's {bench.peak_flops / 1e9:,.0f}."
     )
-
-    def line(name: str, timing: Timing) -> list[str]:
-        first, ratio = timing.steps[0][1], ours.rate / timing.rate
-        cells = f"{timing.rate:,.0f}", f"{ratio:.2f}x", f"{first:.1f} s", f"{timing.peak_gb:.2f} GB"
-        return [name, *cells]
-
-    table(
-        ["", "Target tokens/s", "Ours is", "First step", "Peak host memory"],
-        (
-            line(*one)
-            for group in ([("`fit`", ours)], _peers(bench, prepared, job))
-            for one in group
-        ),
-    )
+    rows = []
+    for name, (rates, first, peak) in timings.items():
+        rate = median(rates)
+        rows.append(
+            [name, f"{rate:,.0f}", f"{ours / rate:.2f}x", f"{first:.1f} s", f"{peak:.2f} GB"]
+        )
+    table(["", "Target tokens/s", "Ours is", "First step", "Peak host memory"], rows)
 
 
 def main(bench: Bench) -> None:
     for size in bench.sizes:
-        compare(bench, bench.multi30k, size, 8000, 20 if size == "tiny" else 4)
+        compare(bench, bench.multi30k, size, 8000, 14 if size == "tiny" else 3)

@@ -11,10 +11,11 @@ data:
   batch_tokens: 1024
 optim:
   lr: 0.003
-  warmup: 300
+  warmup: 400
   schedule: linear
 decode:
+  alpha: 1.2  # so short a training ends sentences too early
   while_training: false
 trainer:
-  max_steps: 1750
-  val_check_interval: 350
+  max_steps: 2400
+  val_check_interval: 480

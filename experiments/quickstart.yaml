@@ -4,17 +4,18 @@ model:
   d_model: 64
   d_ff: 128
   heads: 4
+  dropout: 0.0
 data:
   vocab_size: 500
   batch_tokens: 512
 optim:
-  lr: 0.005
+  lr: 0.004
   warmup: 100
   schedule: linear
 decode:
   extra_length: 10
   while_training: false
 trainer:
-  max_steps: 400
+  max_steps: 600
   val_check_interval: 100
   log_every_n_steps: 25

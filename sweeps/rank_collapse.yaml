@@ -1,5 +1,6 @@
 name: rank_collapse
 description: Depth x skip x MLP on the sorting task of Dong et al. 2021.
+project: xformer-lab
 method: grid
 metric: {name: val/accuracy, goal: maximize}
 command: [xformer-lab, fit, --config, experiments/sorting.yaml, --config, "${args_json}"]

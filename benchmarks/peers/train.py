@@ -1,4 +1,4 @@
-"""train.py JOB MODEL PRECISION [compiled]: a plain loop. Prints each step's tokens and seconds."""
+"""train.py JOB PRECISION MODEL [compiled]: a plain loop. Prints each step's tokens and seconds."""
 
 import json
 import sys
@@ -7,7 +7,7 @@ import time
 import models
 import torch
 
-job, (name, precision, *compiled) = torch.load(sys.argv[1], weights_only=True), sys.argv[2:]
+job, (precision, name, *compiled) = torch.load(sys.argv[1], weights_only=True), sys.argv[2:]
 device = job["device"]
 model = getattr(models, name)(job["size"]).to(device).train()
 if compiled:

@@ -66,7 +66,7 @@ def load(name: str, untrained: bool = False) -> tuple[Bert, Any]:
     try:
         import transformers
     except ImportError:
-        raise UserError("--pretrained needs: pip install 'xformer-lab[pretrained]'") from None
+        raise UserError("This needs transformers: install the extra `pretrained`.") from None
     transformers.logging.set_verbosity_error()  # it would list the unused pre-training heads
     transformers.logging.disable_progress_bar()
     try:

@@ -1,0 +1,66 @@
+"""The manual says what the program does."""
+
+import json
+import re
+
+import pytest
+
+from xformer_lab.cli.main import main
+from xformer_lab.cli.options import help_parser
+from xformer_lab.cli.resolve import parser
+from xformer_lab.runs.folder import Result
+from xformer_lab.runs.settings import spell
+from xformer_lab.shipped import SHIPPED
+
+PAGES = [SHIPPED / "README.md", *sorted((SHIPPED / "docs").glob("*.md"))]
+
+
+def text(name):
+    return (SHIPPED / name).read_text()
+
+
+def block(name, language):
+    return re.search(f"```{language}\n(.*?)```", text(name), re.DOTALL)[1]
+
+
+def test_the_reference_has_every_setting_with_its_default():
+    listed = dict(re.findall(r"^\| `([\w.]+)` \| `(.*?)` \|", text("docs/configuration.md"), re.M))
+    defaults = parser().get_defaults()
+    assert listed == {key: spell(defaults[key]) for key in listed}
+    assert set(help_parser("fit", "").get_defaults().keys()) - {"config"} <= {*listed, "print_config"}
+
+
+@pytest.mark.parametrize(("page", "runs"), [("README.md", 9), ("docs/sweeps.md", 18)])
+def test_a_printed_sweep_file_is_one(page, runs, tmp_path, capsys):
+    (tmp_path / "sweep.yaml").write_text(block(page, "yaml"))
+    main(["sweep", str(tmp_path / "sweep.yaml"), "--dry-run", "--json"])
+    assert len(json.loads(capsys.readouterr().out)) == runs
+
+
+def test_the_python_example_trains(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(block("docs/configuration.md", "python"), names)
+    assert names["module"].monitor.steps == 20
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("docs/configuration.md", [file.stem for file in SHIPPED.glob("experiments/*.yaml")]),
+        ("docs/sweeps.md", [file.stem for file in SHIPPED.glob("sweeps/*.yaml")]),
+        ("docs/run-folder.md", list(Result.__annotations__)),
+    ],
+)
+def test_a_page_names_them_all(page, names):
+    assert [name for name in names if f"`{name}`" not in text(page)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles]
