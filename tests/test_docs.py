@@ -27,7 +27,10 @@ def test_the_reference_has_every_setting_with_its_default():
     listed = dict(re.findall(r"^\| `([\w.]+)` \| `(.*?)` \|", text("docs/configuration.md"), re.M))
     defaults = parser().get_defaults()
     assert listed == {key: spell(defaults[key]) for key in listed}
-    assert set(help_parser("fit", "").get_defaults().keys()) - {"config"} <= {*listed, "print_config"}
+    assert set(help_parser("fit", "").get_defaults().keys()) - {"config"} <= {
+        *listed,
+        "print_config",
+    }
 
 
 @pytest.mark.parametrize(("page", "runs"), [("README.md", 9), ("docs/sweeps.md", 18)])

@@ -94,7 +94,8 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
     [
         (b"model:\n  heads: 2\n  heads: 4\n", "line 3: the key heads appears twice"),
         (b"model.heads: 2\nmodel: {heads: 4}\n", "sets model.heads twice"),
-        (b"model:\n\theads: 2\n", "line 2"),
+        (b"model:\n\theads: 2\n", "Line 2 has a tab"),
+        ("variant:\xa0a\nmodel: {}\n".encode(), "Line 1 has a no-break space"),
         (b"# gr\xf6\xdfer\nmodel: {}\n", "not UTF-8"),
         (b"- heads\n", "key: value"),
         (b"", "is empty"),

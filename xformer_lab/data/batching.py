@@ -104,7 +104,8 @@ def pack(order: np.ndarray, widths: np.ndarray, budget: int) -> list[np.ndarray]
 def evaluation_groups(lengths: np.ndarray, device: torch.device) -> list[np.ndarray]:
     """Batches by source length, so that `test` and `translate` form the same ones."""
     budget = 4096 if device.type == "cpu" else 8192
-    return pack(np.argsort(lengths, kind="stable"), lengths, budget)
+    # However short a source is, its output and the search's memory can grow long.
+    return pack(np.argsort(lengths, kind="stable"), np.maximum(lengths, 16), budget)
 
 
 class Plan:

@@ -32,12 +32,22 @@ _Loader.add_implicit_resolver(
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
 
 
+def _unseen(mark: yaml.Mark) -> str:
+    """What looks like a space, up to the place of an error, and is none to YAML."""
+    for number, line in enumerate((mark.buffer or "").split("\n")[: mark.line + 1], 1):
+        for character, name in (("\t", "a tab"), ("\xa0", "a no-break space")):
+            if character in line.partition("#")[0]:
+                return f" Line {number} has {name}, and YAML needs plain spaces."
+    return ""
+
+
 def parse(text: str | bytes, where: str | Path) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{where}{line}: {error.problem}.") from None
+        mark = error.problem_mark
+        line, hint = (f", line {mark.line + 1}", _unseen(mark)) if mark else ("", "")
+        raise UserError(f"{where}{line}: {error.problem}.{hint}") from None
     except yaml.reader.ReaderError as error:
         raise UserError(f"{where} is not UTF-8 text, at byte {error.position}.") from None
 

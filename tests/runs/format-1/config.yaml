@@ -1,0 +1,111 @@
+seed_everything: 1
+variant: base
+run_dir: run
+ckpt_path: null
+model:
+  layers: 1
+  d_model: 16
+  d_ff: 16
+  heads: 2
+  d_k: 8
+  d_v: 8
+  dropout: 0.0
+  label_smoothing: 0.1
+  positions: sinusoidal
+  residual: true
+  norm: post
+  ffn: relu
+  attention: scaled_dot
+  mixer: attention
+  normalizer: layer
+  attention_residual: null
+  ffn_residual: null
+  branch_scale: 1.0
+  output_gain: 0.3
+  attention_dropout: 0.0
+  activation_dropout: 0.0
+  tie_embeddings: true
+  scale_embeddings: true
+  encoder: {}
+  decoder: {}
+data:
+  path: null
+  src: en
+  tgt: de
+  train: train
+  val: val
+  test: test
+  task: translation
+  vocab_size: 120
+  max_length: 256
+  batch_tokens: 300
+  micro_tokens: null
+  examples: null
+optim:
+  lr: 0.01
+  warmup: 40
+  schedule: inverse_sqrt
+  beta1: 0.9
+  beta2: 0.98
+  eps: 1.0e-09
+  weight_decay: 0.0
+decode:
+  beam: 4
+  alpha: 0.6
+  extra_length: 5
+  tokenize: null
+  average: 1
+  while_training: true
+checkpoint:
+  minutes: 5.0
+  every: 1500
+  keep: null
+wandb:
+  mode: disabled
+  project: null
+  entity: null
+  sweep: null
+  samples: 0
+  artifact: false
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  precision: 32-true
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: null
+  min_epochs: null
+  max_steps: 600
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: 300
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 200
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: false
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: runs
+  enable_autolog_hparams: true
+  model_registry: null
