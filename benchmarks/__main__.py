@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import SIZES, Bench
+from xformer_lab.__main__ import tune_allocator
 
 BENCHMARKS = {
     "training": "fit against eole, torch.nn.Transformer and Marian",
@@ -43,6 +44,9 @@ parser.add_argument(
 
 if __name__ == "__main__":
     options = parser.parse_args()
+    # For what is timed in this process. Peers must not inherit it.
+    tune_allocator()
+    del os.environ["GLIBC_TUNABLES"]
     for unknown in set(options.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {unknown}")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,9 +1,7 @@
 """Check the CUDA path against the CPU. With --device cpu, this checks only the check itself."""
 
 import json
-import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
@@ -62,12 +60,7 @@ def resume(bench: Bench) -> tuple[float, float]:
     run, whole = RunFolder(bench.new_folder()), RunFolder(bench.new_folder())
     settings = {"accelerator": bench.device, "precision": "32-true", "max_steps": 60}
     argv = [*OURS, *QUICK, "--config", json.dumps({"trainer": settings}), "--run_dir"]
-    with subprocess.Popen([*argv, run.path], stderr=subprocess.DEVNULL) as process:
-        while len(run.history()) < 10 and process.poll() is None:
-            time.sleep(0.01)
-        process.terminate()
-    if process.returncode != 143:
-        sys.exit(f"A run that was sent SIGTERM exited with {process.returncode}.")
+    timed(*argv, run.path, until=lambda: len(run.history()) >= 10)
     vectors = []
     for folder in (run, whole):
         timed(*argv, folder.path)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -33,8 +34,13 @@ class Ended(NamedTuple):
     log: str  # standard error
 
 
-def timed(*argv: object, env: Mapping[str, str] | None = None, text: str = "") -> Ended:
-    """Run a command to its end, with `text` as its input."""
+def timed(
+    *argv: object,
+    env: Mapping[str, str] | None = None,
+    text: str = "",
+    until: Callable[[], object] | None = None,
+) -> Ended:
+    """Run a command on `text` to its end or, with `until`, send it SIGTERM once that holds."""
     with tempfile.TemporaryDirectory() as folder:
         given, output, log = (Path(folder, name) for name in ("given", "output", "log"))
         given.write_text(text)
@@ -47,9 +53,13 @@ def timed(*argv: object, env: Mapping[str, str] | None = None, text: str = "") -
                 stdout=stdout,
                 stderr=stderr,
             )
-            _, status, usage = os.wait4(process.pid, 0)
+            waiting = os.P_PID, process.pid, os.WEXITED | os.WNOWAIT | (os.WNOHANG if until else 0)
+            while not os.waitid(*waiting) and not (until and until()):
+                time.sleep(0.01)
             seconds = time.perf_counter() - start
-        if status:
+            os.kill(process.pid, signal.SIGTERM)
+            _, status, usage = os.wait4(process.pid, 0)
+        if os.waitstatus_to_exitcode(status) != (143 if until else 0):
             sys.exit(f"{process.args} failed:\n{log.read_text()[-3000:]}")
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
         return Ended(seconds, peak, output.read_text(), log.read_text())

@@ -6,4 +6,4 @@ from benchmarks.training import compare
 
 
 def main(bench: Bench) -> None:
-    compare(bench, write_corpus(bench.new_folder(), 50_000), "base", 37_000, 3)
+    compare(bench, write_corpus(bench.new_folder(), 50_000), "base", 37_000, 3, both=False)

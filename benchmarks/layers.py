@@ -9,7 +9,6 @@ from benchmarks.harness import Bench, table
 from xformer_lab.model.config import ModelConfig
 from xformer_lab.model.parts import build
 from xformer_lab.model.scope import Scope
-from xformer_lab.training.hardware import tune_process
 
 LENGTHS = (64, 256, 1024, 4096, 8192)
 TYPES = {
@@ -40,6 +39,5 @@ def row(bench: Bench, name: str) -> list[str]:
 
 
 def main(bench: Bench) -> None:
-    tune_process()
     header = ["Milliseconds at n =", *(f"{n:,}" for n in LENGTHS), f"Exponent from {LENGTHS[-3]:,}"]
     table(header, (row(bench, name) for name in TYPES))

@@ -3,27 +3,20 @@
 The text is generated, and takes about 2.5 GB with its cache.
 """
 
-import resource
-import subprocess
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import OURS, Bench, table
-from xformer_lab.data.cache import prepare
-from xformer_lab.data.corpus import Corpus
+from benchmarks.harness import OURS, Bench, Ended, table, timed
 from xformer_lab.runs.folder import RunFolder
 
 LETTERS = {"en": "etaoinshrdlcumwfgypbvkjxqz", "de": "enisratdhulcgmobwfkzpvüäößj"}
 WORDS = 1_000_000  # in each language
 MEAN_LENGTH = 25  # words in a sentence
-PAIRS, VOCAB_SIZE = 4_500_000, 37_000
+PAIRS = 4_500_000
 
 
 def zipf(size: int, shift: float) -> np.ndarray:
@@ -56,45 +49,24 @@ def write_corpus(folder: Path, pairs: int) -> Path:
     return folder
 
 
-def timed_prepare(folder: Path) -> tuple[float, float, int]:
-    """Seconds, peak GB, and pieces."""
-    start = time.perf_counter()
-    prepared = prepare(Corpus(str(folder), "en", "de", "train", "few", "test"), VOCAB_SIZE, 256)
-    seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    unit = 1 if sys.platform == "darwin" else 1024
-    return seconds, peak * unit / 1e9, len(prepared.src.ids) + len(prepared.tgt.ids)
-
-
-def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
-    """Peak memory is counted by process."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
-
-
-def first_step(bench: Bench, folder: Path) -> float:
-    """Seconds from the start of `fit` to the end of a small first step of the base model."""
+def first_step(bench: Bench, folder: Path, *settings: str) -> Ended:
+    """`fit`, stopped as soon as it has made a small step."""
     run = RunFolder(bench.new_folder())
     data = [f"--data.path={folder}", "--data.val=few", "--data.batch_tokens=256"]
-    argv = [*OURS, "fit", "--config=wmt14_ende_base", *data, f"--run_dir={run.path}"]
-    start = time.perf_counter()
-    with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as process:
-        while not run.history() and process.poll() is None:
-            time.sleep(0.05)
-        seconds = time.perf_counter() - start
-        process.terminate()
-    return seconds if run.history() else float("nan")
+    argv = ["fit", "--config=wmt14_ende_base", *data, *settings, f"--run_dir={run.path}"]
+    return timed(*OURS, *argv, until=run.history)
 
 
 def rows(bench: Bench) -> Iterator[list[str]]:
     for pairs in (PAIRS // 10, PAIRS):
-        folder = in_new_process(write_corpus, bench.new_folder(), pairs)
+        # Not in this process, whose peak memory is passed on to its children.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            folder = pool.submit(write_corpus, bench.new_folder(), pairs).result()
         text = sum(file.stat().st_size for file in folder.glob("train.*")) / 1e9
-        seconds, peak, pieces = in_new_process(timed_prepare, folder)
-        sizes = f"{pairs:,}", f"{text:.2f} GB", f"{pieces / 1e6:.0f}M"
-        yield [*sizes, f"{seconds:.0f} s", f"{peak:.2f} GB", f"{first_step(bench, folder):.1f} s"]
+        first = first_step(bench, folder, "--model.layers=1", "--model.d_model=16")
+        cost = f"{first.seconds:.0f} s", f"{first.peak_gb:.2f} GB"
+        yield [f"{pairs:,}", f"{text:.2f} GB", *cost, f"{first_step(bench, folder).seconds:.1f} s"]
 
 
 def main(bench: Bench) -> None:
-    header = ["Pairs", "Text", "Pieces", "Preparing", "Peak memory", "A later run's first step"]
-    table(header, rows(bench))
+    table(["Pairs", "Text", "First run", "Its peak memory", "A later run, of base"], rows(bench))

@@ -87,7 +87,10 @@ def _race(runners: dict[tuple[str, str], Runner], rounds: int) -> dict[str, Timi
     return {", ".join(key): first[key] for key in runners if key in best.items()}
 
 
-def compare(bench: Bench, corpus: Path, size: str, vocab_size: int, steps: int) -> None:
+def compare(
+    bench: Bench, corpus: Path, size: str, vocab_size: int, steps: int, both: bool = True
+) -> None:
+    """Peers try `both` bf16 and fp32, or only the precision that `fit` chooses."""
     budget, steps = (4096, steps) if bench.device == "cpu" else (25_000, 100)
     config = {"path": str(corpus), "vocab_size": vocab_size, "batch_tokens": budget, "val": "few"}
     data = TaskData(**config)
@@ -98,7 +101,7 @@ def compare(bench: Bench, corpus: Path, size: str, vocab_size: int, steps: int) 
     allocators = {"": {}} | ({", tuned allocator": TUNED} if bench.device == "cpu" else {})
     runners = {("`fit`", precisions[0]): partial(_ours, bench, settings)}
     for name, run in _peers(bench, data, _job(data, size, 1 + steps, bench.device)).items():
-        for (note, env), precision in product(allocators.items(), precisions):
+        for (note, env), precision in product(allocators.items(), precisions[: 1 + both]):
             runners[name + note, precision] = partial(run, precision, env)
     timings = _race(runners, bench.rounds)
 

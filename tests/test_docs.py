@@ -33,7 +33,7 @@ def test_the_reference_has_every_setting_with_its_default():
     }
 
 
-@pytest.mark.parametrize(("page", "runs"), [("README.md", 9), ("docs/sweeps.md", 18)])
+@pytest.mark.parametrize(("page", "runs"), [("README.md", 12), ("docs/sweeps.md", 18)])
 def test_a_printed_sweep_file_is_one(page, runs, tmp_path, capsys):
     (tmp_path / "sweep.yaml").write_text(block(page, "yaml"))
     main(["sweep", str(tmp_path / "sweep.yaml"), "--dry-run", "--json"])

@@ -235,3 +235,11 @@ def test_no_other_d_ff_matches_the_baseline_better(changes):
     d_ff = matching_d_ff(replace(SMALL, **changes), SMALL)
     assert d_ff != SMALL.d_ff
     assert gap(d_ff) <= min(gap(d_ff - 1), gap(d_ff + 1))
+
+
+def test_inference_gives_what_training_computes():
+    """Without gradients, large products in fp32 take another route."""
+    model, (src, tgt) = build().float(), inputs(20, 18)
+    with torch.no_grad():
+        found = model.logits(model(src, tgt))
+    torch.testing.assert_close(found, model.logits(model(src, tgt)), rtol=1e-4, atol=1e-5)

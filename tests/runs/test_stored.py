@@ -1,4 +1,4 @@
-"""A run folder as format 1 wrote it. It must open in every later version, so never write it anew."""
+"""A run folder as format 1 wrote it. Every later version must open it: never write it anew."""
 
 import shutil
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Where an analysis's numbers go: a CSV, a figure of the same stem, and the terminal."""
 
-import csv
-import io
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -14,18 +12,14 @@ from rich.table import Table
 
 from xformer_lab.report.analysis_figures import Row
 from xformer_lab.report.drawing import DPI, house_style
-from xformer_lab.report.spreadsheet import _inert
+from xformer_lab.report.spreadsheet import as_csv
 from xformer_lab.runs.files import replacing, write_text
 
 Item = TypeVar("Item")
 
 
 def save(stem: Path, rows: Sequence[Row], draw: Callable[[], Figure]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(rows[0])
-    writer.writerows(map(_inert, row.values()) for row in rows)
-    write_text(stem.with_suffix(".csv"), text.getvalue())
+    write_text(stem.with_suffix(".csv"), as_csv(rows))
     with house_style(), replacing(stem.with_suffix(".png")) as stream:
         draw().savefig(stream, format="png", dpi=DPI)
     print(f"Wrote {stem}.csv and {stem}.png")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any
 
@@ -13,7 +14,10 @@ from xformer_lab.studies.outcome import Outcome
 
 
 def render(outcome: Outcome) -> str:
-    records = [_record(outcome, row) for row in outcome.rows]
+    return as_csv([_record(outcome, row) for row in outcome.rows])
+
+
+def as_csv(records: Sequence[dict[str, Any]]) -> str:
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(records[0])

@@ -1,6 +1,5 @@
 """Defaults that follow from the machine."""
 
-import ctypes
 import os
 import platform
 from typing import TYPE_CHECKING, Any
@@ -28,12 +27,6 @@ def tune_process() -> None:
     # A run that a sweep forks has loaded torch before its environment was set.
     if os.environ.get("OMP_NUM_THREADS", "").isdigit():
         torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
-    if platform.libc_ver()[0] == "glibc":
-        # Keep freed memory. Otherwise each large temporary is mapped, and faulted in, anew.
-        mmap_max, trim_threshold = -4, -1
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, -1)
 
 
 def cores() -> int:

@@ -41,7 +41,8 @@ class Progress(ProgressBar):
         if self.enabled and self.console.is_terminal:
             self.bar.start()
 
-    def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
+    # Not at the end of a step, when the monitor has yet to count it.
+    def on_train_batch_start(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
         self.bar.update(self.task, completed=trainer.global_step)
         if self.monitor.latest is self._shown or not self.monitor.latest:
             return
@@ -54,8 +55,12 @@ class Progress(ProgressBar):
             self.console.print(f"step {self.monitor.steps}/{self.total}  {text}  {left} left")
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if self.bar.live.is_started:
-            self.bar.stop()
+        self.on_train_batch_start(trainer)
+        self._stop()
 
     def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
-        self.on_train_end(trainer, module)
+        self._stop()
+
+    def _stop(self) -> None:
+        if self.bar.live.is_started:
+            self.bar.stop()
