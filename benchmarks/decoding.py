@@ -17,7 +17,7 @@ STEPS = 16
 
 def translate(run: RunFolder, lines: list[str], extra: int) -> tuple[float, list[str]]:
     """The seconds and the outputs, once the command has started and answered one line."""
-    argv = [*OURS, "translate", run.path, f"--decode.extra_length={extra}"]
+    argv = [*OURS, "translate", run.path, "--decode.alpha=0.6", f"--decode.extra_length={extra}"]
     with (
         subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as ours,
         ThreadPoolExecutor() as pool,
