@@ -29,7 +29,7 @@ _Loader.add_implicit_resolver(
     list("-+.0123456789"),
 )
 # No setting is a date: `data.test: 2024-05-01` names a file.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def _unseen(mark: yaml.Mark) -> str:
