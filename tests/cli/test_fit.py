@@ -133,7 +133,7 @@ def test_a_flag_wins_over_a_checkpoint_or_is_refused(run, capsys):
     assert "decode" not in read_checkpoint(run.last_checkpoint)["hyper_parameters"]
     assert "model.heads=2" in refusal(capsys, "test", "--run_dir", run.path, "--model.heads", 4)
     resumed = ["fit", "--ckpt_path", run.last_checkpoint, "--run_dir", run.path.parent / "more"]
-    assert "optim.lr=0.01" in refusal(capsys, *resumed, "--optim.lr", 0.1)
+    assert "optim.lr=0.005" in refusal(capsys, *resumed, "--optim.lr", 0.1)
 
 
 def test_averaging_is_the_mean_of_the_kept_checkpoints(tmp_path, capsys):

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import yaml
 
 from tests.support import PROGRAM, SMALL, command, fit, refusal, wait_until
 from xformer_lab.cli.main import main
+from xformer_lab.data import grammar
 from xformer_lab.runs.folder import RunFolder
 from xformer_lab.runs.settings import flatten
 from xformer_lab.shipped import SHIPPED
@@ -125,6 +127,36 @@ def test_a_sweep_runs_once_and_guards_its_folder(tmp_path, capsys):
     assert "All 6 runs have ended" in capsys.readouterr().err
     assert "different config" in refusal(capsys, *argv, "--set", "trainer.max_steps=7")
     assert {p: p.read_bytes() for p in results} == results
+
+
+def write_corpus(folder, **sizes):
+    folder.mkdir(exist_ok=True)
+    for split, size in sizes.items():
+        sides = zip(*islice(grammar.generate(split), size), strict=True)
+        for code, lines in zip(grammar.LANGUAGES, sides, strict=True):
+            (folder / f"{split}.{code}").write_text("\n".join(lines))
+
+
+def test_a_sweep_scores_the_test_set_once_unless_it_changes(tmp_path, capsys):
+    corpus = tmp_path / "corpus"
+    write_corpus(corpus, train=2000, val=5)
+    argv = write_sweep(tmp_path, ["base", "wild optim.lr=1e30 model.norm=none"])
+    argv += ["--test", f"--set=data.path={corpus}"]
+    assert "test" in refusal(capsys, *argv)
+    assert not (tmp_path / "out").exists()
+
+    base, wild = (RunFolder(tmp_path / "out" / name / "seed-1") for name in ("base", "wild"))
+    for size, tested in ((4, True), (4, False), (6, True)):
+        write_corpus(corpus, test=size)
+        main(argv)
+        printed = capsys.readouterr()
+        assert ("1 of 2 runs to test" in printed.err) == tested
+        assert "on the test set" in printed.out
+        assert len(base.text("test", "hyp")) == size
+    assert wild.result().status == "diverged"
+    swept = base.result().metrics
+    main(["test", "--run_dir", str(base.path)])
+    assert base.result().metrics == swept
 
 
 CRASHES = """

@@ -59,6 +59,16 @@ def test_the_csv_holds_the_runs_numbers(full):
     assert all(float(record["detectable"]) > 0 for record in quiet)
 
 
+def test_runs_csv_has_a_line_for_every_run(full):
+    with (full / "runs.csv").open(newline="") as stream:
+        found = {(line["variant"], line["seed"]): line for line in csv.DictReader(stream)}
+    assert len(found) == len(list(full.glob("*/*/result.json"))) == 59
+    small = found["small", "2"]
+    assert float(small["val/chrf"]) == RunFolder(full / "small/seed-2").result().metrics["val/chrf"]
+    assert float(small["rank/encoder/2"]) == pytest.approx(0.7 / 100**2)
+    assert [found["shaky", "2"][key] for key in ("status", "val/bleu")] == ["diverged", ""]
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_every_output_gives_the_caveats(full, name):
     text = prose((full / name).read_text())

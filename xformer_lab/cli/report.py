@@ -11,7 +11,7 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="xformer-lab report",
         description="Print the ablation table for some runs, and write it as report.html, "
-        "report.md, report.csv and report.tex, with figures.",
+        "report.md, report.csv and report.tex, with figures and each run's scores in runs.csv.",
     )
     parser.add_argument(
         "folders",
@@ -55,4 +55,5 @@ def main(argv: list[str]) -> None:
         write_report(outcome, document, out)
     finally:
         show(document, Console())
-    print(f"\nWrote {out / 'report.html'}\nBeside it: report.md, report.csv, report.tex, figures/")
+    print(f"\nWrote {out / 'report.html'}")
+    print("Beside it: report.md, report.csv, report.tex, runs.csv, figures/")

@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -15,11 +16,13 @@ from xformer_lab.cli.planning import Planned, blaming
 from xformer_lab.cli.resolve import model_config, parser
 from xformer_lab.cli.train import check_feasible
 from xformer_lab.data.module import TaskData
+from xformer_lab.data.tasks import Split
 from xformer_lab.errors import UserError
 from xformer_lab.hashing import fingerprint
 from xformer_lab.runs.folder import Result
 from xformer_lab.runs.ownership import earlier_result, locked
 from xformer_lab.studies.launch import Job, Machine, run_jobs
+from xformer_lab.studies.metrics import METRICS
 from xformer_lab.training.hardware import cores
 from xformer_lab.training.run import first_result
 
@@ -27,12 +30,40 @@ _SMALL = 20_000_000  # parameters: up to this, one run leaves most of a GPU idle
 _SMALL_RUNS_PER_GPU = 4
 
 
-def unfinished(runs: list[Planned]) -> list[tuple[Planned, Job, Result]]:
+@dataclass(frozen=True)
+class Checked:
+    """A run that this machine can make, and what the data says of it."""
+
+    plan: Planned
+    devices: int
+    gpus: bool
+    fresh: Result
+    test_data: str | None  # the test set's fingerprint, if it is to be scored
+
+    def training(self) -> Job | None:
+        folder, config = self.plan.folder, self.plan.config
+        earlier = earlier_result(folder, config, self.fresh)
+        if earlier and earlier.status in ("finished", "diverged"):
+            return None
+        arguments = ["fit", "--config", json.dumps(config)]
+        return Job(arguments, folder.log_file, self.devices, self.gpus)
+
+    def testing(self) -> Job | None:
+        folder = self.plan.folder
+        result = folder.result() if folder.exists() else self.fresh
+        scored = result.evaluations.get("test", {}).get("data")
+        if result.status != "finished" or scored == self.test_data:
+            return None
+        # The data may have moved since the run was trained.
+        settings = {key: self.plan.config[key] for key in ("run_dir", "data", "wandb")}
+        return Job(["test", "--config", json.dumps(settings)], folder.log_file, 1, self.gpus)
+
+
+def check(runs: list[Planned], test: bool) -> list[Checked]:
     """Prepare the data, and check every run against it, its folder and this machine."""
     quieten_lightning()
     datasets: dict[str, TaskData] = {}
-    rows: dict[str, tuple[int, bool, Result]] = {}
-    pending = []
+    rows: dict[str, Checked] = {}
     for run in runs:
         config = run.config
         if run.label not in rows:
@@ -41,18 +72,15 @@ def unfinished(runs: list[Planned]) -> list[tuple[Planned, Job, Result]]:
                 check_feasible(config, data)
                 built = parser().instantiate(parser().parse_object(config))
                 trainer = make_trainer(built.trainer.as_dict())
-                fresh = first_result(config, model_config(config, data.interface()), data)
-            rows[run.label] = (
-                trainer.num_devices,
-                trainer.strategy.root_device.type == "cuda",
-                fresh,
-            )
-        devices, gpus, fresh = rows[run.label]
-        earlier = earlier_result(run.folder, config, fresh)
-        if earlier is None or earlier.status not in ("finished", "diverged"):
-            job = Job(["fit", "--config", json.dumps(config)], run.folder.log_file, devices, gpus)
-            pending.append((run, job, fresh))
-    return pending
+                rows[run.label] = Checked(
+                    run,
+                    trainer.num_devices,
+                    trainer.strategy.root_device.type == "cuda",
+                    first_result(config, model_config(config, data.interface()), data),
+                    data.evaluation("test").fingerprint if test else None,
+                )
+        earlier_result(run.folder, config, rows[run.label].fresh)
+    return [replace(rows[run.label], plan=run) for run in runs]
 
 
 def _visible_gpus() -> list[str]:
@@ -60,10 +88,10 @@ def _visible_gpus() -> list[str]:
     return named.split(",")[:count] if named else [str(index) for index in range(count)]
 
 
-def _machine(runs: list[Planned], jobs: list[Job], wanted: int | None) -> Machine:
-    gpus = _visible_gpus() if any(job.gpus for job in jobs) else []
-    devices = max(job.devices for job in jobs)
-    largest = max(run.cost.parameters for run in runs)
+def _machine(runs: list[Checked], wanted: int | None) -> Machine:
+    gpus = _visible_gpus() if any(run.gpus for run in runs) else []
+    devices = max(run.devices for run in runs)
+    largest = max(run.plan.cost.parameters for run in runs)
     if gpus:
         sharing = _SMALL_RUNS_PER_GPU if largest <= _SMALL and devices == 1 else 1
         fitting = min(len(gpus) * sharing, max(len(gpus), cores())) // devices
@@ -76,47 +104,59 @@ def _machine(runs: list[Planned], jobs: list[Job], wanted: int | None) -> Machin
     return Machine(gpus, count, max(1, cores() // count))
 
 
-def _record_crash(run: Planned, fresh: Result, code: int) -> str:
-    """The cause of a failure, written to the folder if the run could not do that itself."""
-    folder = run.folder
+def _cause(job: Job, code: int) -> str:
     if code < 0:
-        cause = f"Killed by {signal.Signals(-code).name}."
-        cause += " The machine may have run out of memory." if code == -signal.SIGKILL else ""
-    else:
-        lines = folder.log_file.read_text(errors="replace").strip().splitlines()
-        cause = (lines or [f"Exit code {code}."])[-1].removeprefix("error: ")
+        memory = " The machine may have run out of memory." if code == -signal.SIGKILL else ""
+        return f"Killed by {signal.Signals(-code).name}.{memory}"
+    lines = job.log.read_text(errors="replace").strip().splitlines()
+    return (lines or [f"Exit code {code}."])[-1].removeprefix("error: ")
+
+
+def _record_crash(run: Checked, cause: str, killed: bool) -> str:
+    """Write the cause to the folder, unless the run could give its own."""
+    folder = run.plan.folder
     with suppress(UserError, OSError), locked(folder):
-        result = folder.result() if folder.exists() else fresh
-        if result.status != "failed" or code < 0:
-            result.status, result.error, result.seed = "failed", cause, run.seed
-            folder.write_config(run.config)
+        result = folder.result() if folder.exists() else run.fresh
+        if result.status != "failed" or killed:
+            result.status, result.error, result.seed = "failed", cause, run.plan.seed
+            folder.write_config(run.plan.config)
             folder.write_result(result)
         return result.error or cause
     return cause
 
 
-def run_all(
-    runs: list[Planned], pending: list[tuple[Planned, Job, Result]], jobs: int | None
-) -> int:
-    """Returns how many failed."""
-    done, failed, start = len(runs) - len(pending), 0, time.monotonic()
+def _scores(result: Result, split: Split) -> str:
+    keys = (f"{split}/{name}" for name in METRICS if name != "bleu_compound")
+    shown = [f"{key} {result.metrics[key]:.2f}" for key in keys if key in result.metrics]
+    return "  ".join([result.status, *shown])
+
+
+def run_all(runs: list[Checked], split: Split, jobs: int | None) -> int:
+    """Train the runs that have not ended or, for `test`, score them. Returns how many failed."""
+    training = split == "val"
+    wanted = [(run.training() if training else run.testing(), run) for run in runs]
+    pending = [(job, run) for job, run in wanted if job]
     if not pending:
-        print(f"All {len(runs)} runs have ended.", file=sys.stderr)
+        if training:
+            print(f"All {len(runs)} runs have ended.", file=sys.stderr)
         return 0
-    by_log = {job.log: (run, fresh) for run, job, fresh in pending}
-    queue = [job for _, job, _ in pending]
-    machine = _machine(runs, queue, jobs)
-    print(f"{len(pending)} of {len(runs)} runs to do, {machine.jobs} at a time.", file=sys.stderr)
-    for count, (job, code) in enumerate(run_jobs(queue, machine, main), 1):
-        run, fresh = by_log[job.log]
+    machine, verb = _machine(runs, jobs), "do" if training else "test"
+    print(
+        f"{len(pending)} of {len(runs)} runs to {verb}, {machine.jobs} at a time.", file=sys.stderr
+    )
+    by_log = {job.log: run for job, run in pending}
+    done, failed, start = len(runs) - len(pending), 0, time.monotonic()
+    for count, (job, code) in enumerate(run_jobs([job for job, _ in pending], machine, main), 1):
+        run = by_log[job.log]
         if code:
             failed += 1
-            outcome = f"failed: {_record_crash(run, fresh, code)} See {job.log}"
+            cause = _cause(job, code)
+            # A failure to score leaves a finished run finished.
+            cause = _record_crash(run, cause, code < 0) if training else cause
+            outcome = f"failed: {cause} See {job.log}"
         else:
-            result = run.folder.result()
-            shown = {k: v for k, v in result.metrics.items() if k != "val/bleu_compound"}
-            outcome = "  ".join([result.status, *(f"{k} {v:.2f}" for k, v in shown.items())])
+            outcome = _scores(run.plan.folder.result(), split)
         left = (time.monotonic() - start) / max(count, machine.jobs) * (len(pending) - count)
         progress = f"[{done + count}/{len(runs)}, {left / 60:.1f} min left]"
-        print(progress, f"{run.label} seed {run.seed}: {outcome}", file=sys.stderr)
+        print(progress, f"{run.plan.label} seed {run.plan.seed}: {outcome}", file=sys.stderr)
     return failed

@@ -31,6 +31,9 @@ def _parser() -> argparse.ArgumentParser:
         help="a setting for every run; it wins over the sweep's own. May be repeated",
     )
     parser.add_argument(
+        "--test", action="store_true", help="also score the test set, and report on that"
+    )
+    parser.add_argument(
         "--dry-run", action="store_true", help="show each row's changes and cost, and run nothing"
     )
     parser.add_argument("--json", action="store_true", help="with --dry-run: a list of the runs")
@@ -61,8 +64,11 @@ def main(argv: list[str]) -> None:
         planning.show(runs, options.json)
         return
     command = shlex.join(["xformer-lab", "sweep", *argv])
-    pending = running.unfinished(runs)
+    checked = running.check(runs, options.test)
     sweep.manifest(command, runs[0].seed).write(out)
-    failed = running.run_all(runs, pending, options.jobs)
-    report.main([str(out.absolute() if str(out).startswith("-") else out)])
+    failed = running.run_all(checked, "val", options.jobs)
+    if options.test:
+        failed += running.run_all(checked, "test", options.jobs)
+    folder = str(out.absolute() if str(out).startswith("-") else out)
+    report.main([folder, *(["--split", "test"] if options.test else [])])
     require(not failed, f"{failed} of {len(runs)} runs failed. The same command tries them again.")

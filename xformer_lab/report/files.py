@@ -7,21 +7,22 @@ from xformer_lab.report.document import Document
 from xformer_lab.report.drawing import house_style
 from xformer_lab.report.figures import compute_figure, forest_figure
 from xformer_lab.report.forest import forest
-from xformer_lab.report.panels import histories, learning_curves, rank_by_layer
+from xformer_lab.report.panels import learning_curves, rank_by_layer
 from xformer_lab.runs.files import replacing, write_text
 from xformer_lab.studies.outcome import Outcome
 
 
 def write_report(outcome: Outcome, document: Document, out: Path) -> None:
     write_text(out / "report.csv", spreadsheet.render(outcome))
+    write_text(out / "runs.csv", spreadsheet.render_runs(outcome))
     write_text(out / "report.tex", latex.render(document))
 
-    differences, logged, warning = forest(outcome), histories(outcome), document.warning
+    differences, warning = forest(outcome), document.warning
     with house_style():
         pictures = {
             "differences": forest_figure(differences, warning) if differences else None,
-            "curves": learning_curves(outcome, logged, warning),
-            "rank": rank_by_layer(outcome, logged, warning),
+            "curves": learning_curves(outcome, warning),
+            "rank": rank_by_layer(outcome, warning),
             "compute": compute_figure(outcome, warning),
         }
     for name, picture in pictures.items():

@@ -19,11 +19,9 @@ from xformer_lab.report.drawing import BLUE, GREY, VERMILION, Box, Picture, clip
 from xformer_lab.studies.comparison import obstacle
 from xformer_lab.studies.metrics import METRICS
 from xformer_lab.studies.outcome import Outcome
-from xformer_lab.studies.study import Arm
+from xformer_lab.studies.study import Arm, Run
 
 Curve = Mapping[float, float]
-# For each row and each of its runs: whether it finished, and its history.
-Histories = Mapping[Arm, list[tuple[bool, list[dict[str, float]]]]]
 
 _WIDTH, _HEIGHT, _TOP = 2.3, 1.9, 0.25  # inches: a panel, and the strip above them
 _SMALLEST_RESIDUAL = 1e-8  # below what float32 resolves
@@ -67,16 +65,11 @@ def _tick(value: float) -> str:
     return f"{value / 1000:g}k" if 1e3 <= value < 1e7 else f"{value:zg}"
 
 
-def histories(outcome: Outcome) -> Histories:
-    arms = [row.arm for row in outcome.rows]
-    return {arm: [(run.finished, run.folder.history()) for run in arm.runs] for arm in arms}
-
-
-def learning_curves(outcome: Outcome, logged: Histories, warning: str) -> Picture | None:
+def learning_curves(outcome: Outcome, warning: str) -> Picture | None:
     for key in (f"val/{outcome.metric.key}", "val/ppl", "train/loss"):
         curves = {
-            arm: [(finished, curve) for finished, rows in runs if (curve := _curve(rows, key))]
-            for arm, runs in logged.items()
+            row.arm: [(run.finished, c) for run in row.arm.runs if (c := _curve(run.history, key))]
+            for row in outcome.rows
         }
         every = [pair for runs in curves.values() for pair in runs]
         if any(len(curve) > 2 for _, curve in every):
@@ -113,14 +106,14 @@ def learning_curves(outcome: Outcome, logged: Histories, warning: str) -> Pictur
     return develop(figure, "Learning curves", caption, warning, tiles)
 
 
-def rank_by_layer(outcome: Outcome, logged: Histories, warning: str) -> Picture | None:
+def rank_by_layer(outcome: Outcome, warning: str) -> Picture | None:
     stacks = {"encoder": (BLUE, "-o"), "decoder": (VERMILION, "--s")}
     curves = {
-        arm: {
-            stack: [c for finished, rows in runs if finished and (c := _last_ranks(rows, stack))]
+        row.arm: {
+            stack: [curve for run in row.arm.runs if (curve := _ranks(run, stack))]
             for stack in stacks
         }
-        for arm, runs in logged.items()
+        for row in outcome.rows
     }
     arms = [arm for arm, by_stack in curves.items() if any(by_stack.values())]
     every = [curve for arm in arms for seeds in curves[arm].values() for curve in seeds]
@@ -146,14 +139,9 @@ def _curve(rows: Sequence[dict[str, float]], key: str) -> Curve:
     return {row["step"]: row[key] for row in rows if math.isfinite(row.get(key, math.nan))}
 
 
-def _last_ranks(rows: Sequence[dict[str, float]], stack: str) -> Curve:
+def _ranks(run: Run, stack: str) -> Curve:
     prefix = f"rank/{stack}/"
-    last = next((row for row in reversed(rows) if f"{prefix}0" in row), {})
-    return {
-        int(key.removeprefix(prefix)): value
-        for key, value in last.items()
-        if key.startswith(prefix) and math.isfinite(value)
-    }
+    return {int(k.removeprefix(prefix)): v for k, v in run.ranks.items() if k.startswith(prefix)}
 
 
 def _band(axes: Axes, curves: Sequence[Curve], scale: _Scale, colour: str, line: str) -> None:

@@ -1,4 +1,4 @@
-"""report.csv: the main table for programs, with one unrounded number to a column."""
+"""The CSV files, with one unrounded number to a column: the main table, and every run."""
 
 import csv
 import io
@@ -12,16 +12,42 @@ from xformer_lab.runs.settings import describe
 from xformer_lab.studies.comparison import Comparison, obstacle
 from xformer_lab.studies.outcome import Outcome
 
+_RUN_FIELDS = (
+    "seed",
+    "status",
+    "parameters",
+    "steps",
+    "target_tokens",
+    "train_flops",
+    "train_seconds",
+)
+
 
 def render(outcome: Outcome) -> str:
     return as_csv([_record(outcome, row) for row in outcome.rows])
 
 
+def render_runs(outcome: Outcome) -> str:
+    """Every run that was found, those at learning rates that were not chosen included."""
+    records = [
+        {
+            "variant": arm.label,
+            "changes": describe(arm.changes(outcome.baseline)),
+            **{name: getattr(run.result, name) for name in _RUN_FIELDS},
+            **run.result.metrics,
+            **run.ranks,
+        }
+        for arm in outcome.study.arms
+        for run in arm.runs
+    ]
+    return as_csv(records)
+
+
 def as_csv(records: Sequence[dict[str, Any]]) -> str:
-    stream = io.StringIO()
+    stream, names = io.StringIO(), dict.fromkeys(name for record in records for name in record)
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(records[0])
-    writer.writerows(map(_inert, record.values()) for record in records)
+    writer.writerow(map(_inert, names))
+    writer.writerows([_inert(record.get(name)) for name in names] for record in records)
     return stream.getvalue()
 
 

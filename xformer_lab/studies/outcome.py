@@ -15,6 +15,7 @@ from xformer_lab.studies.study import Arm, Study, find_manifests, load_study
 from xformer_lab.studies.tuning import RATE, Tuning, tune
 
 SPLITS = ("val", "test")
+_HOW_TO_TEST = " `xformer-lab test --run_dir DIR` adds them to a run, and `sweep --test` to all."
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,7 @@ def assess(
     held = [m for m in METRICS.values() if any(a.scores(f"{split}/{m.key}") for a in study.arms)]
     require(
         bool(held) or not any(run.finished for run in study.runs),
-        f"No run has scores on {split}. `xformer-lab "
-        f"{'test' if split == 'test' else 'validate'} --run_dir DIR` adds them to a run.",
+        f"No run has scores on {split}." + (_HOW_TO_TEST if split == "test" else ""),
     )
     chosen = _choose_metric(asked_name, planned_name, [m.key for m in held])
 

@@ -1,9 +1,11 @@
 """Run folders gathered into rows. Only runs of one and the same experiment share a row."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,18 @@ class Run:
     @property
     def finished(self) -> bool:
         return self.result.status == "finished"
+
+    @cached_property
+    def history(self) -> list[dict[str, float]]:
+        return self.folder.history()
+
+    @property
+    def ranks(self) -> dict[str, float]:
+        """`rank/<stack>/<layer>` at the end of training, if it came to one."""
+        for row in reversed(self.history if self.finished else []):
+            if found := {key: value for key, value in row.items() if key.startswith("rank/")}:
+                return {key: value for key, value in found.items() if math.isfinite(value)}
+        return {}
 
     def facts(self, split: str) -> dict[str, Any]:
         """What must be equal for two runs to be seeds of one experiment, as far as it is known."""
