@@ -11,7 +11,7 @@ import transformers
 from tests.support import refusal
 from xformer_lab.analysis import bert
 from xformer_lab.analysis.rank import layer_states
-from xformer_lab.cli.analyze_commands import _published
+from xformer_lab.cli.analyses.rank import _published
 from xformer_lab.cli.main import main
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefgh"]

@@ -1,6 +1,7 @@
 """`xformer-lab analyze`: its options. Needs no torch, so that help is quick."""
 
 import argparse
+import importlib
 import math
 from pathlib import Path
 from typing import Any
@@ -157,8 +158,7 @@ def main(argv: list[str]) -> None:
     options = _parser(argv).parse_args(argv)
     import_from_project()
 
-    from xformer_lab.cli import analyze_commands
     from xformer_lab.training.hardware import tune_process
 
     tune_process()
-    getattr(analyze_commands, options.analysis)(options)
+    importlib.import_module(f"xformer_lab.cli.analyses.{options.analysis}").run(options)

@@ -4,19 +4,17 @@ import math
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from xformer_lab.cli.arguments import Arguments
 from xformer_lab.cli.lab import LabCLI
-from xformer_lab.cli.resolve import Config, resolve
+from xformer_lab.cli.resolve import resolve
+from xformer_lab.cli.stored import require_same_model, stored_settings
 from xformer_lab.data.tasks import Split
 from xformer_lab.errors import UserError, require
-from xformer_lab.model.config import DATA_FIELDS
+from xformer_lab.runs.documents import dump
 from xformer_lab.runs.folder import Result, RunFolder
 from xformer_lab.runs.ownership import locked
-from xformer_lab.runs.settings import Settings, describe, differences, flatten
+from xformer_lab.runs.settings import Settings, flatten
 from xformer_lab.training.run import add_scores, write_texts
 from xformer_lab.training.tracking import Tracker
 from xformer_lab.training.weights import (
@@ -46,23 +44,6 @@ def print_scores(result: Result, split: Split) -> None:
             print(f"{key:<19}{value:9.{digits}f}  {_NAMES.get(name, name)}  {signature}".rstrip())
 
 
-def stored_settings(checkpoint: dict[str, Any]) -> Settings:
-    model = {k: v for k, v in checkpoint["hyper_parameters"].items() if k not in DATA_FIELDS}
-    return flatten({"optim": model.pop("optim"), "model": model, "data": checkpoint["data"]})
-
-
-def require_same_model(config: Config, checkpoint: dict[str, Any]) -> None:
-    """A setting that the checkpoint would overrule is refused, never ignored."""
-    stored = resolve(Arguments([stored_settings(checkpoint)]))
-    fixed = [
-        flatten({"model": c["model"], "optim": c["optim"]})
-        | {f"data.{key}": c["data"][key] for key in ("task", "src", "tgt", "vocab_size")}
-        for c in (stored, config)
-    ]
-    clash = differences(*fixed)
-    require(not clash, f"The checkpoint was trained with {describe(clash)}, which cannot change.")
-
-
 def _checkpoint_path(arguments: Arguments) -> Path:
     if path := arguments.get("ckpt_path"):
         return Path(path)
@@ -84,7 +65,7 @@ def evaluate(arguments: Arguments, split: Split) -> None:
     stored = [stored_settings(checkpoint), *([_own_settings(folder)] if folder.exists() else [])]
     config = resolve(replace(arguments, documents=stored + arguments.documents))
     if arguments.print_config:
-        print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
+        print(dump(config), end="")
         return
     require_same_model(config, checkpoint)
 

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.cli import LightningCLI
@@ -43,7 +42,7 @@ def make_trainer(
     """A Trainer with the user's `settings`, our additions, and what the hardware decides."""
     settings = dict(settings)
     if settings["accelerator"] == "auto":
-        settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
+        settings["accelerator"] = hardware.default_device().type
     settings["precision"] = settings["precision"] or hardware.native_precision(
         settings["accelerator"]
     )

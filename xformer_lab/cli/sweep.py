@@ -57,14 +57,14 @@ def main(argv: list[str]) -> None:
     if not options.dry_run:
         preload("xformer_lab.cli.warm")
 
-    from xformer_lab.cli import planning, running
+    from xformer_lab.cli import checking, planning, running
 
     runs = planning.plan(sweep, file, settings, out, options.dry_run)
     if options.dry_run:
         planning.show(runs, options.json)
         return
     command = shlex.join(["xformer-lab", "sweep", *argv])
-    checked = running.check(runs, options.test)
+    checked = checking.check(runs, options.test)
     sweep.manifest(command, runs[0].seed).write(out)
     failed = running.run_all(checked, "val", options.jobs)
     if options.test:

@@ -5,18 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-import yaml
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch import Trainer
 
 from xformer_lab.cli import agent
 from xformer_lab.cli.arguments import Arguments
-from xformer_lab.cli.evaluate import print_scores, require_same_model, stored_settings
+from xformer_lab.cli.evaluate import print_scores
 from xformer_lab.cli.lab import LabCLI
 from xformer_lab.cli.resolve import Config, model_config, resolve
+from xformer_lab.cli.stored import require_same_model, stored_settings
 from xformer_lab.data.module import TaskData
 from xformer_lab.errors import require
 from xformer_lab.hashing import fingerprint
+from xformer_lab.runs.documents import dump
 from xformer_lab.runs.layout import folder_name
 from xformer_lab.runs.settings import recipe
 from xformer_lab.training.checkpoints import Stopped
@@ -60,7 +61,7 @@ def _config(arguments: Arguments) -> Config:
 def train(arguments: Arguments) -> None:
     config = _config(arguments)
     if arguments.print_config:
-        print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
+        print(dump(config), end="")
         return
     if config["run_dir"] is None:
         # The same command finds the same folder again, and any other config gets its own.

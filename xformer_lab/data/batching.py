@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xformer_lab.data.cache import Sentences
+from xformer_lab.data.encoding import Sentences
 from xformer_lab.hashing import derive_seed
 from xformer_lab.symbols import BOS, EOS, PAD
 

@@ -14,8 +14,7 @@ from xformer_lab.data.readers import Pair
 from xformer_lab.data.splits import MissingSplit
 from xformer_lab.data.tokenizer import Tokenizer, train_tokenizer
 from xformer_lab.errors import require
-
-__all__ = ["Prepared", "Sentences", "prepare"]
+from xformer_lab.progress import progress
 
 SAMPLE_PAIRS = 250_000  # what the tokenizer learns from, at most
 
@@ -85,7 +84,7 @@ class _TrainingText:
 
 
 def _learn(text: _TrainingText, vocab_size: int | None, folder: Path) -> None:
-    sample, total = _sample(store.progress(text, "Reading"))
+    sample, total = _sample(progress(text, "Reading"))
     dropped = ", ".join(f"{count} {cause}" for cause, count in text.dropped.items() if count)
     require(total > 0, f"{text.split.files[0]} has no pairs to train on ({dropped or 'no text'}).")
     sentences = (sentence for pair in sample for sentence in pair[: len(text.sides)])
@@ -109,7 +108,7 @@ def _encode(
     text: _TrainingText, total: int, tokenizer: Tokenizer, max_length: int, folder: Path
 ) -> None:
     sides = [Side(folder / name, tokenizer) for name in text.sides]
-    content, too_long = encoding.write(store.progress(text, "Encoding", total), sides, max_length)
+    content, too_long = encoding.write(progress(text, "Encoding", total), sides, max_length)
     require(
         too_long < total,
         f"Every training pair has a side of more than {max_length} pieces. Raise data.max_length.",

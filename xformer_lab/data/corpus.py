@@ -12,6 +12,7 @@ from xformer_lab.data.readers import Languages, Pair, form
 from xformer_lab.data.splits import VALIDATION_NAMES, MissingSplit, Split
 from xformer_lab.errors import UserError, require
 from xformer_lab.hashing import fingerprint
+from xformer_lab.progress import progress
 
 HELD_OUT_PAIRS = 1000  # at most, and at most a tenth of the corpus
 
@@ -157,7 +158,7 @@ def _hold_out(train: Split) -> list[Pair]:
             count += 1
             yield sentence_hash(pair[0]), pair
 
-    pairs = store.progress(train.pairs(), "Drawing a validation set")
+    pairs = progress(train.pairs(), "Drawing a validation set")
     lowest = heapq.nsmallest(HELD_OUT_PAIRS, ranked(pairs))
     require(
         count >= 2,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xformer_lab.data.batching import Examples
-from xformer_lab.data.cache import Sentences
+from xformer_lab.data.encoding import Sentences
 from xformer_lab.data.tasks import Evaluation, Split, Task
 from xformer_lab.hashing import derive_seed, fingerprint
 from xformer_lab.symbols import EOS

@@ -3,10 +3,9 @@
 import json
 import os
 import shutil
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -16,8 +15,6 @@ from xformer_lab.hashing import fingerprint
 
 FORMAT = 1  # raise it when the same files and settings would give another entry
 _SIZES = "sizes.json"
-
-T = TypeVar("T")
 
 
 def root() -> Path:
@@ -85,13 +82,3 @@ def _build(folder: Path, build: Callable[[Path], object]) -> None:
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
-    """`items`, with a bar on standard error if that is a terminal."""
-    if not sys.stderr.isatty():
-        return iter(items)
-    from rich.console import Console
-    from rich.progress import track
-
-    return iter(track(items, doing, total, console=Console(stderr=True), transient=True))

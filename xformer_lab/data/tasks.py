@@ -7,9 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from xformer_lab.data.batching import Examples, ragged
-from xformer_lab.data.cache import Prepared, Sentences, prepare
+from xformer_lab.data.cache import Prepared, prepare
 from xformer_lab.data.config import MAX_CHARACTERS, MAX_TOKENS, DataConfig
 from xformer_lab.data.corpus import Corpus, EvaluationSet
+from xformer_lab.data.encoding import Sentences
 from xformer_lab.data.tokenizer import DEFAULT_VOCAB_SIZE, Tokenizer
 from xformer_lab.errors import require
 from xformer_lab.hashing import fingerprint

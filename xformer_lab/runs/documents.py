@@ -1,4 +1,4 @@
-"""Reading the YAML that people write: config files, sweep files and single values."""
+"""The YAML that people write and read: config files, sweep files and single values."""
 
 import re
 from pathlib import Path
@@ -61,3 +61,7 @@ def parse_mapping(text: str | bytes, where: str | Path) -> dict[str, Any]:
 
 def read_mapping(path: Path) -> dict[str, Any]:
     return parse_mapping(path.read_bytes(), path)
+
+
+def dump(document: dict[str, Any]) -> str:
+    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)

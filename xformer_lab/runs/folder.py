@@ -9,6 +9,7 @@ from typing import Any, Literal
 import yaml
 
 from xformer_lab.errors import require
+from xformer_lab.runs.documents import dump
 from xformer_lab.runs.files import reading, write_json, write_text
 
 FORMAT = 1
@@ -95,7 +96,7 @@ class RunFolder:
             return content.decode().split("\n")[:-1]
 
     def write_config(self, config: dict[str, Any]) -> None:
-        write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        write_text(self.config_file, dump(config))
 
     def write_result(self, result: Result) -> None:
         write_json(self.result_file, asdict(result))

@@ -1,6 +1,5 @@
 """A Table 3 sweep beside Table 3 of Vaswani et al. 2017 (arXiv 1706.03762)."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -8,12 +7,11 @@ from statistics import fmean
 import numpy as np
 from scipy import stats
 
-from xformer_lab.shipped import SHIPPED
+from xformer_lab.shipped import published
 from xformer_lab.studies.comparison import obstacle
 from xformer_lab.studies.metrics import METRICS, Metric
 from xformer_lab.studies.study import Arm
 
-TABLE_3 = SHIPPED / "experiments" / "published" / "vaswani_table3.csv"
 SWEEPS = ("table3_wmt14", "table3_multi30k")
 
 _SETTINGS = {
@@ -64,8 +62,7 @@ def beside_the_paper(arms: Sequence[Arm], sweep: str, split: str) -> Published |
     base = by_name.get("base")
     if sweep not in SWEEPS or base is None:
         return None
-    lines = (line for line in TABLE_3.read_text().splitlines() if not line.startswith("#"))
-    paper = {row["row"]: row for row in csv.DictReader(lines)}
+    paper = {row["row"]: row for row in published("vaswani_table3")}
 
     def as_in_the_paper(name: str) -> bool:
         """An edited sweep may keep a row's name and change something else in it."""

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from lightning.pytorch import Trainer
 
 
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
 def native_precision(accelerator: str) -> str:
     """bf16 where the hardware computes it; emulated, it is far slower than fp32."""
     if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():

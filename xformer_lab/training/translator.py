@@ -9,6 +9,7 @@ from xformer_lab.decoding.beam import beam_search
 from xformer_lab.decoding.config import DecodeConfig
 from xformer_lab.errors import UserError
 from xformer_lab.runs.folder import RunFolder
+from xformer_lab.training.hardware import default_device
 from xformer_lab.training.weights import averaged, model_of, tokenizer_of, trained_checkpoint
 
 
@@ -16,7 +17,7 @@ class Translator:
     def __init__(self, folder: RunFolder, decode: DecodeConfig | None = None) -> None:
         self.decode = decode or DecodeConfig(**folder.config()["decode"])
         checkpoint = averaged(trained_checkpoint(folder), self.decode.average)
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = default_device()
         self.model, tokenizer = model_of(checkpoint).to(self.device), tokenizer_of(checkpoint)
         if tokenizer is None or len(self.model.config.stacks) < 2:
             raise UserError(f"{folder.path} holds no translation model.")

@@ -1,11 +1,10 @@
 """Where an analysis's numbers go: a CSV, a figure of the same stem, and the terminal."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import rich.progress
 from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Table
@@ -14,8 +13,6 @@ from xformer_lab.report.analysis_figures import Row
 from xformer_lab.report.drawing import DPI, house_style
 from xformer_lab.report.spreadsheet import as_csv
 from xformer_lab.runs.files import replacing, write_text
-
-Item = TypeVar("Item")
 
 
 def save(stem: Path, rows: Sequence[Row], draw: Callable[[], Figure]) -> None:
@@ -36,10 +33,3 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3g}" if math.isfinite(value) else "not finite"
     return "" if value is None else str(value)
-
-
-def progress(items: Sequence[Item]) -> Iterable[Item]:
-    console = Console(stderr=True)
-    return rich.progress.track(
-        items, "", console=console, transient=True, disable=not console.is_terminal
-    )

@@ -19,6 +19,7 @@ from xformer_lab.decoding.config import DecodeConfig
 from xformer_lab.errors import require
 from xformer_lab.model.transformer import Transformer
 from xformer_lab.runs.folder import RunFolder
+from xformer_lab.training.hardware import default_device
 from xformer_lab.training.weights import averaged, model_of, tokenizer_of, trained_checkpoint
 
 
@@ -32,7 +33,7 @@ class Subject:
     decode: DecodeConfig = field(default_factory=DecodeConfig)
 
     def __post_init__(self) -> None:
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = default_device()
         self.model.to(self.device).eval()
 
     def batches(self, count: int | None) -> list[Batch]:

@@ -1,0 +1,1 @@
+"""Each analysis of `xformer-lab analyze`, from its options to its rows."""
