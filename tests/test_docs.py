@@ -1,7 +1,9 @@
 """The manual says what the program does."""
 
+import csv
 import json
 import re
+from statistics import fmean, stdev
 
 import pytest
 
@@ -67,3 +69,28 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles]
+
+
+def printed_tables(section):
+    tables = re.findall(r"(?:^\|.*\n)+", section, re.M)
+    rows = [[line.strip("| ").split(" | ") for line in table.splitlines()] for table in tables]
+    return [[dict(zip(names, row, strict=True)) for row in body] for names, _, *body in rows]
+
+
+def stored(name):
+    return list(csv.DictReader(text(f"docs/results/{name}.csv").splitlines()))
+
+
+@pytest.mark.parametrize("study", ["skip_connections_multi30k"])
+def test_a_published_table_follows_from_the_stored_runs(study):
+    (section,) = [s for s in text("docs/results.md").split("\n## ") if f"sweep {study}" in s]
+    table, runs = printed_tables(section)[0], stored(f"{study}-runs")
+    assert [row["Row"] for row in table] == [row["variant"] for row in stored(study)]
+    assert [row["Verdict"] for row in table] == [row["verdict"] for row in stored(study)]
+    for row in table:
+        bleu, ppl = (
+            [float(run[key]) for run in runs if run["variant"] == row["Row"]]
+            for key in ("val/bleu", "val/ppl")
+        )
+        assert row["BLEU"] == f"{fmean(bleu):.2f} ± {stdev(bleu):.2f}"
+        assert row["Perplexity"].split()[0] == f"{fmean(ppl):.2f}"

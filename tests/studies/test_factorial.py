@@ -1,6 +1,5 @@
 """Main effects and interactions, and the comparison with the published Table 3."""
 
-import csv
 from itertools import product
 
 import numpy as np
@@ -9,8 +8,8 @@ from scipy import stats
 
 from tests.report.made_up import write_manifest, write_row, write_run
 from xformer_lab.runs.layout import Row
+from xformer_lab.shipped import published
 from xformer_lab.studies.outcome import assess
-from xformer_lab.studies.published import TABLE_3
 
 NO_SKIP, NO_FFN = "model.residual=false", "model.ffn=none"
 
@@ -87,7 +86,7 @@ def test_variants_and_an_axis_make_a_grid(tmp_path):
 
 
 def write_table_3(out, score, name="table3_multi30k"):
-    rows = list(csv.DictReader(TABLE_3.read_text().splitlines()[2:]))
+    rows = published("vaswani_table3")
     keys = {"N": "layers", "h": "heads", "P_drop": "dropout", "eps_ls": "label_smoothing"}
     keys |= {key: key for key in ("d_model", "d_ff", "d_k", "d_v")}
     for row in rows:
