@@ -73,7 +73,7 @@ def test_links_lead_somewhere(page):
 
 def printed_tables(section):
     tables = re.findall(r"(?:^\|.*\n)+", section, re.M)
-    rows = [[line.strip("| ").split(" | ") for line in table.splitlines()] for table in tables]
+    rows = [[re.split(r" ?\| ?", line)[1:-1] for line in table.splitlines()] for table in tables]
     return [[dict(zip(names, row, strict=True)) for row in body] for names, _, *body in rows]
 
 
@@ -81,7 +81,7 @@ def stored(name):
     return list(csv.DictReader(text(f"docs/results/{name}.csv").splitlines()))
 
 
-@pytest.mark.parametrize("study", ["skip_connections_multi30k"])
+@pytest.mark.parametrize("study", ["table3_multi30k", "skip_connections_multi30k"])
 def test_a_published_table_follows_from_the_stored_runs(study):
     (section,) = [s for s in text("docs/results.md").split("\n## ") if f"sweep {study}" in s]
     table, runs = printed_tables(section)[0], stored(f"{study}-runs")
@@ -93,4 +93,4 @@ def test_a_published_table_follows_from_the_stored_runs(study):
             for key in ("val/bleu", "val/ppl")
         )
         assert row["BLEU"] == f"{fmean(bleu):.2f} ± {stdev(bleu):.2f}"
-        assert row["Perplexity"].split()[0] == f"{fmean(ppl):.2f}"
+        assert row["Perplexity"] == f"{fmean(ppl):.2f}"
