@@ -24,14 +24,13 @@ class Checked:
     gpus: bool
     fresh: Result
     test_data: str | None  # the test set's fingerprint, if it is to be scored
+    ended: bool = False  # before this command: it finished or diverged
 
     def training(self) -> Job | None:
-        folder, config = self.plan.folder, self.plan.config
-        earlier = earlier_result(folder, config, self.fresh)
-        if earlier and earlier.status in ("finished", "diverged"):
+        if self.ended:
             return None
-        arguments = ["fit", "--config", json.dumps(config)]
-        return Job(arguments, folder.log_file, self.devices, self.gpus)
+        arguments = ["fit", "--config", json.dumps(self.plan.config)]
+        return Job(arguments, self.plan.folder.log_file, self.devices, self.gpus)
 
     def testing(self) -> Job | None:
         folder = self.plan.folder
@@ -49,6 +48,7 @@ def check(runs: list[Planned], test: bool) -> list[Checked]:
     quieten_lightning()
     datasets: dict[str, TaskData] = {}
     rows: dict[str, Checked] = {}
+    checked = []
     for run in runs:
         config = run.config
         if run.label not in rows:
@@ -64,5 +64,7 @@ def check(runs: list[Planned], test: bool) -> list[Checked]:
                     first_result(config, model_config(config, data.interface()), data),
                     data.evaluation("test").fingerprint if test else None,
                 )
-        earlier_result(run.folder, config, rows[run.label].fresh)
-    return [replace(rows[run.label], plan=run) for run in runs]
+        earlier = earlier_result(run.folder, config, rows[run.label].fresh)
+        ended = earlier is not None and earlier.status in ("finished", "diverged")
+        checked.append(replace(rows[run.label], plan=run, ended=ended))
+    return checked
