@@ -66,6 +66,14 @@ def test_a_run_folder_tells_what_happened(trained):
     assert [rates[s] for s in (40, 80, 400)] == pytest.approx([0.0025, 0.005, 0.005 / 321])
 
 
+def test_training_shows_each_validation(tmp_path, capsys):
+    history = fit(tmp_path, "trainer.val_check_interval=2 trainer.num_sanity_val_steps=1").history()
+    shown = re.findall(r"^step (\d+)/6  val/ppl (\S+)$", capsys.readouterr().err, re.M)
+    kept = [(str(row["step"]), f"{row['val/ppl']:.2f}") for row in history if "val/ppl" in row]
+    assert shown == kept[:-1]  # the last is the final scoring, which has a summary of its own
+    assert [step for step, _ in shown] == ["2", "4"]
+
+
 def test_perplexity_is_unsmoothed_and_per_token(trained):
     model = model_of(read_checkpoint(trained.last_checkpoint))
     tokenizer, total, count = Tokenizer(trained.tokenizer_file.read_bytes()), 0.0, 0

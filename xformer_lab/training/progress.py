@@ -4,6 +4,7 @@ from typing import Any
 
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.trainer.states import TrainerFn
 from rich import progress
 from rich.console import Console
 
@@ -11,7 +12,10 @@ from xformer_lab.training.monitor import Monitor
 
 
 class Progress(ProgressBar):
-    """One bar for the whole run. In a log file, a line each time the loss is read."""
+    """One bar for the whole run. In a log file, a line each time the loss is read.
+
+    Each validation during training leaves a line of its scores.
+    """
 
     def __init__(self, monitor: Monitor) -> None:
         super().__init__()
@@ -52,7 +56,15 @@ class Progress(ProgressBar):
         self.bar.update(self.task, description=text)
         if self.enabled and not self.console.is_terminal:
             left = progress.TimeRemainingColumn().render(self.bar.tasks[-1])
-            self.console.print(f"step {self.monitor.steps}/{self.total}  {text}  {left} left")
+            self._print(f"{text}  {left} left")
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if self.enabled and trainer.state.fn == TrainerFn.FITTING and not trainer.sanity_checking:
+            scores = (f"{k} {x:.2f}" for k, x in trainer.callback_metrics.items() if "val/" in k)
+            self._print("  ".join(scores))
+
+    def _print(self, text: str) -> None:
+        self.console.print(f"step {self.monitor.steps}/{self.total}  {text}", soft_wrap=True)
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         self.on_train_batch_start(trainer)
