@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import torch
@@ -51,9 +52,9 @@ def _cause(job: Job, code: int) -> str:
     return (lines or [f"Exit code {code}."])[-1].removeprefix("error: ")
 
 
-def _record_crash(run: Checked, cause: str, killed: bool) -> str:
+def _record_crash(run: Checked, job: Job, code: int) -> str:
     """Write the cause to the folder, unless the run could give its own."""
-    folder = run.plan.folder
+    folder, cause, killed = run.plan.folder, _cause(job, code), code < 0
     with suppress(UserError, OSError), locked(folder):
         result = folder.result() if folder.exists() else run.fresh
         if result.status != "failed" or killed:
@@ -70,32 +71,43 @@ def _scores(result: Result, split: Split) -> str:
     return "  ".join([result.status, *shown])
 
 
-def run_all(runs: list[Checked], split: Split, jobs: int | None) -> int:
-    """Train the runs that have not ended or, for `test`, score them. Returns how many failed."""
-    training = split == "val"
-    wanted = [(run.training() if training else run.testing(), run) for run in runs]
-    pending = [(job, run) for job, run in wanted if job]
+def _run_all(
+    runs: list[Checked],
+    wanted: list[Job | None],
+    split: Split,
+    jobs: int | None,
+    explain: Callable[[Checked, Job, int], str],
+) -> int:
+    """Do each run's job, if it has one, and say how it ended. Returns how many failed."""
+    pending = [(job, run) for job, run in zip(wanted, runs, strict=True) if job]
     if not pending:
-        if training:
-            print(f"All {len(runs)} runs have ended.", file=sys.stderr)
         return 0
-    machine, verb = _machine(runs, jobs), "do" if training else "test"
-    print(
-        f"{len(pending)} of {len(runs)} runs to {verb}, {machine.jobs} at a time.", file=sys.stderr
-    )
+    machine, command = _machine(runs, jobs), pending[0][0].arguments[0]
+    plan = f"{len(pending)} of {len(runs)} runs to {command}, {machine.jobs} at a time."
+    print(plan, file=sys.stderr)
     by_log = {job.log: run for job, run in pending}
     done, failed, start = len(runs) - len(pending), 0, time.monotonic()
     for count, (job, code) in enumerate(run_jobs([job for job, _ in pending], machine, main), 1):
         run = by_log[job.log]
         if code:
             failed += 1
-            cause = _cause(job, code)
-            # A failure to score leaves a finished run finished.
-            cause = _record_crash(run, cause, code < 0) if training else cause
-            outcome = f"failed: {cause} See {job.log}"
+            outcome = f"failed: {explain(run, job, code)} See {job.log}"
         else:
             outcome = _scores(run.plan.folder.result(), split)
         left = (time.monotonic() - start) / max(count, machine.jobs) * (len(pending) - count)
         progress = f"[{done + count}/{len(runs)}, {left / 60:.1f} min left]"
         print(progress, f"{run.plan.label} seed {run.plan.seed}: {outcome}", file=sys.stderr)
     return failed
+
+
+def train_all(runs: list[Checked], jobs: int | None) -> int:
+    """Train the runs that have not ended. Returns how many failed."""
+    if all(run.ended for run in runs):
+        print(f"All {len(runs)} runs have ended.", file=sys.stderr)
+    return _run_all(runs, [run.training() for run in runs], "val", jobs, _record_crash)
+
+
+def score_all(runs: list[Checked], jobs: int | None) -> int:
+    """Score the finished runs on the test set. One that fails at this stays finished."""
+    wanted = [run.testing() for run in runs]
+    return _run_all(runs, wanted, "test", jobs, lambda run, job, code: _cause(job, code))

@@ -66,9 +66,9 @@ def main(argv: list[str]) -> None:
     command = shlex.join(["xformer-lab", "sweep", *argv])
     checked = checking.check(runs, options.test)
     sweep.manifest(command, runs[0].seed).write(out)
-    failed = running.run_all(checked, "val", options.jobs)
+    failed = running.train_all(checked, options.jobs)
     if options.test:
-        failed += running.run_all(checked, "test", options.jobs)
+        failed += running.score_all(checked, options.jobs)
     folder = str(out.absolute() if str(out).startswith("-") else out)
     report.main([folder, *(["--split", "test"] if options.test else [])])
     require(not failed, f"{failed} of {len(runs)} runs failed. The same command tries them again.")
