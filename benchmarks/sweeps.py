@@ -26,6 +26,7 @@ SWITCHES = [
     "model.branch_scale=0.5",
     "model.attention_dropout=0.1",
     "model.activation_dropout=0.1",
+    "model.token_dropout=0.1",
     "model.tie_embeddings=false",
     "model.scale_embeddings=false",
     "data.task=language_model",

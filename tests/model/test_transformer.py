@@ -9,7 +9,7 @@ from torch import nn
 
 from xformer_lab.errors import UserError
 from xformer_lab.model.basics import Dropout
-from xformer_lab.model.config import ModelConfig
+from xformer_lab.model.config import DROPOUTS, ModelConfig
 from xformer_lab.model.cost import cost, matching_d_ff
 from xformer_lab.model.parts import built_in
 from xformer_lab.model.scope import Cache
@@ -153,7 +153,7 @@ CHANGES = [
     *({"norm": norm} for norm in ("pre", "none")),
     *({key: False} for key in ("residual", "attention_residual", "ffn_residual")),
     *({key: False} for key in ("tie_embeddings", "scale_embeddings")),
-    *({key: 0.3} for key in ("dropout", "attention_dropout", "activation_dropout")),
+    *({key: 0.3} for key in DROPOUTS),
     {"branch_scale": 0.5},
     *({stack: {"residual": False}} for stack in ("encoder", "decoder")),
     *(
@@ -214,6 +214,20 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean(p):
     for one, other in ((first, second), (first[:, 1:], first[:, :-1])):
         assert ((one == 0) & (other == 0)).float().mean() == pytest.approx(p * p, abs=0.002)
     assert Dropout(p).eval()(first) is first
+
+
+def test_token_dropout_blanks_its_share_of_whole_tokens_and_keeps_their_positions():
+    model, seen = build(encoder={"token_dropout": 0.25}), []
+    for stack in (model.encoder, model.decoder):
+        stack.layers[0].register_forward_pre_hook(lambda _, given: seen.append(given[0]))
+    tokens = torch.randint(4, 40, (200, 20))
+    model(tokens, tokens)
+    model.eval()(tokens, tokens)
+    source, target, whole_source, whole_target = seen
+    assert torch.equal(target, whole_target)
+    blank = (source != whole_source).any(dim=-1)
+    assert blank.double().mean() == pytest.approx(0.25, abs=0.02)
+    assert torch.allclose(source[blank], (whole_source - model.embed(tokens, "encoder"))[blank])
 
 
 def test_flops_equal_the_count_by_hand():

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from xformer_lab.cli.arguments import Arguments
 from xformer_lab.cli.main import main
+from xformer_lab.cli.resolve import resolve
 from xformer_lab.runs.folder import RunFolder
+from xformer_lab.runs.settings import flatten, recipe
 from xformer_lab.training.translator import Translator
 
 
@@ -26,6 +29,11 @@ def test_it_scores_as_it_did(stored):
     assert {key: after[key.replace("val/", "test/")] for key in before} == pytest.approx(
         before, 1e-4
     )
+
+
+def test_it_has_every_setting_of_today(stored):
+    """Otherwise a report would list a new setting as a difference between old runs and new."""
+    assert recipe(stored.config()) == recipe(resolve(Arguments([flatten(stored.config())])))
 
 
 def test_it_is_reported(stored):

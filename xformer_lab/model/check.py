@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from xformer_lab.errors import UserError
-from xformer_lab.model.config import ModelConfig
+from xformer_lab.model.config import DROPOUTS, ModelConfig
 from xformer_lab.model.parts import plugins
 from xformer_lab.model.scope import Cache
 from xformer_lab.model.transformer import Transformer
@@ -72,7 +72,7 @@ def _require_same(one: Tensor, other: Tensor, fault: str) -> None:
 
 class _Probe:
     def __init__(self, config: ModelConfig) -> None:
-        rates = dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), 0.0)
+        rates = dict.fromkeys(DROPOUTS, 0.0)
         stacks: dict[str, Any] = {s: getattr(config, s) | rates for s in config.stacks}
         self.model = Transformer(replace(config, **stacks))
         for module in self.model.modules():

@@ -15,6 +15,7 @@ from xformer_lab.errors import (
 PartSpec = str | dict[str, Any]
 
 PART_KINDS = ("positions", "mixer", "attention", "ffn", "normalizer")
+DROPOUTS = ("dropout", "attention_dropout", "activation_dropout", "token_dropout")
 
 # Set by the data, not by the user.
 DATA_FIELDS = ("vocab_size", "architecture", "classes", "features")
@@ -57,6 +58,7 @@ class ModelConfig:
             a small one a post-norm model learns much faster.
         attention_dropout: Dropout on attention weights.
         activation_dropout: Dropout inside the FFN.
+        token_dropout: Share of input tokens whose embedding is zeroed. Their positions stay.
         tie_embeddings: One matrix for both embeddings and the softmax.
         scale_embeddings: Multiply embeddings by sqrt(d_model).
         encoder: Settings for the encoder alone, as in model.encoder.residual.
@@ -90,6 +92,7 @@ class ModelConfig:
     output_gain: float = 0.3
     attention_dropout: float = 0.0
     activation_dropout: float = 0.0
+    token_dropout: float = 0.0
     tie_embeddings: bool = True
     scale_embeddings: bool = True
     encoder: dict[str, Any] = field(default_factory=dict)
@@ -97,9 +100,7 @@ class ModelConfig:
 
     def __post_init__(self) -> None:
         require_at_least(1, "model", self, "layers", "d_model", "d_ff", "heads", "d_k", "d_v")
-        require_fraction(
-            "model", self, "dropout", "label_smoothing", "attention_dropout", "activation_dropout"
-        )
+        require_fraction("model", self, "label_smoothing", *DROPOUTS)
         require(
             self.d_model % self.heads == 0 or None not in (self.d_k, self.d_v),
             f"model.heads={self.heads} does not divide model.d_model={self.d_model}: "

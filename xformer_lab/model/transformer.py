@@ -72,7 +72,7 @@ class Stack(nn.Module):
                     reads_source = self.causal and "encoder" in whole.stacks
                     self.layers.append(Layer(config, self.causal, reads_source))
             self.final_norm = build("normalizer", config) if config.norm == "pre" else None
-        self.dropout = Dropout(config.dropout)
+        self.token_dropout, self.dropout = config.token_dropout, Dropout(config.dropout)
         require(
             not isinstance(self.positions, Rotary | Alibi | Relative)
             or not isinstance(self.layers[0].mixer, Recurrent | Convolutional),
@@ -91,6 +91,8 @@ class Stack(nn.Module):
         length = start + x.size(1)
         self.positions.require_room(length)
         scope = Scope(x.size(1), length, x.device, padding, self.causal, start, self.positions)
+        if self.training and self.token_dropout:  # the rest keep their size
+            x = x * (torch.rand(*x.shape[:2], 1, device=x.device) >= self.token_dropout)
         x = self.dropout(self.positions.embed(x, scope.query_positions))
         for layer in self.layers:
             x = layer(x, scope, source, cache)

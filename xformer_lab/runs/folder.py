@@ -13,6 +13,8 @@ from xformer_lab.runs.documents import dump
 from xformer_lab.runs.files import reading, write_json, write_text
 
 FORMAT = 1
+# Settings that a folder can lack, at the value that its run was then trained with.
+_IMPLIED = {"model": {"token_dropout": 0.0}}
 
 Status = Literal["finished", "diverged", "interrupted", "failed"]
 Text = Literal["src", "ref", "hyp"]
@@ -68,7 +70,8 @@ class RunFolder:
 
     def config(self) -> dict[str, Any]:
         with reading(self.config_file) as content:
-            return {**yaml.load(content, yaml.CSafeLoader)}
+            stored = {**yaml.load(content, yaml.CSafeLoader)}
+            return stored | {key: _IMPLIED[key] | stored[key] for key in _IMPLIED if key in stored}
 
     def result(self) -> Result:
         require(self.exists(), f"{self.path} is not a run folder: it has no result.json.")
