@@ -94,3 +94,16 @@ def test_a_published_table_follows_from_the_stored_runs(study):
         )
         assert row["BLEU"] == f"{fmean(bleu):.2f} ± {stdev(bleu):.2f}"
         assert row["Perplexity"] == f"{fmean(ppl):.2f}"
+
+
+def test_the_best_models_scores_follow_from_the_stored_runs():
+    section = text("docs/results.md").split("## The best small model")[1]
+    runs = stored("multi30k_best-runs")
+    columns = {"Validation BLEU": "val/bleu", "Test BLEU": "test/bleu", "Test chrF": "test/chrf"}
+    for row, run in zip(printed_tables(section)[0], runs, strict=True):
+        assert row["Seed"] == run["seed"]
+        assert [row[name] for name in columns] == [f"{float(run[k]):.2f}" for k in columns.values()]
+        assert row["Minutes of training"] == f"{float(run['train_seconds']) / 60:.1f}"
+    bleu = [float(run["test/bleu"]) for run in runs]
+    assert f"{fmean(bleu):.2f} ± {stdev(bleu):.2f} BLEU" in section
+    assert f"{fmean(bleu):.1f} BLEU" in text("README.md")
