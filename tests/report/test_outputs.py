@@ -59,6 +59,14 @@ def test_the_csv_holds_the_runs_numbers(full):
     assert all(float(record["detectable"]) > 0 for record in quiet)
 
 
+@pytest.mark.parametrize(("spread", "varies"), [(1, False), (3, True)])
+def test_what_is_detectable_depends_on_the_row_only_if_it_varies(tmp_path, spread, varies):
+    for label, step in (("base", 1), ("one", 1), ("other", spread)):
+        write_row(tmp_path, label, [30 - step, 30, 30 + step])
+    main([str(tmp_path)])
+    assert ("depending on the row" in (tmp_path / "report.md").read_text()) == varies
+
+
 def test_runs_csv_has_a_line_for_every_run(full):
     with (full / "runs.csv").open(newline="") as stream:
         found = {(line["variant"], line["seed"]): line for line in csv.DictReader(stream)}

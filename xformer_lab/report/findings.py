@@ -88,11 +88,11 @@ def _within_noise(outcome: Outcome) -> Iterator[Finding]:
     if not (rows := _with(outcome, Verdict.NOISE)):
         return
     sizes = sorted(row.detectable or 0 for row in rows)
-    span = " to ".join(dict.fromkeys(t.number(x, outcome.metric) for x in (sizes[0], sizes[-1])))
+    ends = dict.fromkeys(t.number(x, outcome.metric) for x in (sizes[0], sizes[-1]))
     text = (
         f"{_names(rows)}. That does not show equality: the smallest difference that this study "
-        f"would reliably detect is {span} {outcome.metric.name}"
-        f"{', depending on the row' if len(rows) > 1 else ''}."
+        f"would reliably detect is {' to '.join(ends)} {outcome.metric.name}"
+        f"{', depending on the row' if len(ends) > 1 else ''}."
     )
     if close := [row for row in rows if row.estimate and row.estimate.p <= ALPHA]:
         text += (
